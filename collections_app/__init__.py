@@ -1,0 +1,1 @@
+"""Collections: from a credential check to a signed package."""

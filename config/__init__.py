@@ -1,0 +1,1 @@
+"""Settings, URLs, the `bailee` command and whatever spans the apps."""

@@ -1,0 +1,1 @@
+"""What every app stands on: people, leased work, storage, the way out, events and email."""

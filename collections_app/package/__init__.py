@@ -1,0 +1,1 @@
+"""The signed package and the custody chain inside it. No Django: anyone can verify offline."""

@@ -1,0 +1,90 @@
+"""The chain of custody: signed events, each holding the hash of the one before."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import rfc8785
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from collections_app.package.errors import Damaged, parse
+from core.signing import fingerprint, is_signed_by
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Link:
+    """One custody event, as the exact bytes that were hashed and signed."""
+
+    body: bytes
+    signature: bytes
+
+    @property
+    def hash(self) -> str:
+        return hashlib.sha256(self.body).hexdigest()
+
+    @property
+    def event(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.body, type=dict[str, Any])
+
+
+class _Place(msgspec.Struct):
+    """The fields that fix an event's place in its chain."""
+
+    version: int
+    collection: str
+    sequence: int
+    previous: str | None
+    key: str
+
+
+def seal(event: Mapping[str, Any], *, after: Link | None, key: Ed25519PrivateKey) -> Link:
+    """Sign `event` as the link that follows `after`, or as the first."""
+    _refuse_floats(event)
+    body = rfc8785.dumps(
+        {
+            **event,
+            "version": VERSION,
+            "sequence": after.event["sequence"] + 1 if after else 1,
+            "previous": after.hash if after else None,
+            "key": fingerprint(key.public_key()),
+        }
+    )
+    return Link(body, key.sign(body))
+
+
+def verify_chain(links: Iterable[Link], keys: Mapping[str, Ed25519PublicKey]) -> None:
+    """Raise `Damaged` unless `links` are one collection's unbroken chain, signed with `keys`."""
+    previous = collection = None
+    for number, link in enumerate(links, 1):
+        name = f"Custody event {number}"
+        place = parse(link.body, _Place, name)
+        if place.key not in keys:
+            raise Damaged(f"{name} is signed with an unknown key, {place.key}.")
+        if not is_signed_by(keys[place.key], link.signature, link.body):
+            raise Damaged(f"{name} does not match its signature.")
+        if place.version != VERSION:
+            raise Damaged(f"{name} is in format {place.version}, which needs a newer Bailee.")
+        if previous and place.collection != collection:
+            raise Damaged(f"{name} belongs to another collection, {place.collection}.")
+        if place.sequence != number:
+            raise Damaged(f"{name} is missing or out of order: {place.sequence} is in its place.")
+        if place.previous != previous:
+            raise Damaged(f"{name} does not follow from the event before it.")
+        previous, collection = link.hash, place.collection
+    if previous is None:
+        raise Damaged("The chain of custody is empty.")
+
+
+def _refuse_floats(value: object) -> None:
+    # Languages disagree on how a float prints, and a signature is over one exact spelling.
+    if isinstance(value, float):
+        raise TypeError(f"A custody event cannot hold a float ({value}).")
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            _refuse_floats(item)

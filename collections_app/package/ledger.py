@@ -1,0 +1,132 @@
+"""The ledger of requests, one line for each stored page, and how the chain vouches for it."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
+
+from collections_app.package.chain import Link
+from collections_app.package.errors import Damaged, parse
+
+EVIDENCE = "data/evidence/"
+LEDGER = "data/requests.jsonl"
+COMPLETENESS = "data/completeness.json"
+ENDPOINT_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
+
+# With sorted keys and no floats this is RFC 8785, so a digest outlives the library that made it.
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class PageRecord(msgspec.Struct, frozen=True):
+    """One response body, and the request that fetched it."""
+
+    endpoint: str
+    slice: int
+    page: int
+    method: str
+    url: str
+    fetched_at: str
+    status: int
+    request_id: str | None
+    records: int
+    size: int
+    sha256: str
+
+    @property
+    def path(self) -> str:
+        return f"{EVIDENCE}{self.endpoint}/{self.slice:06}-{self.page:08}.json"
+
+    @property
+    def line(self) -> bytes:
+        return _canonical({**msgspec.structs.asdict(self), "path": self.path}) + b"\n"
+
+
+def digest(records: Iterable[PageRecord]) -> str:
+    """The SHA-256 of one endpoint's ledger lines. `records` come in (slice, page) order."""
+    tally = _Tally()
+    for record in records:
+        tally.add(record, record.line)
+    return tally.hash.hexdigest()
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.pages = self.records = 0
+        self.hash = hashlib.sha256()
+        self.last = (-1, -1)
+
+    def add(self, record: PageRecord, line: bytes) -> None:
+        place = (record.slice, record.page)
+        if place <= self.last:
+            raise Damaged(f"{record.path} is listed twice or out of order.")
+        self.last = place
+        self.pages += 1
+        self.records += record.records
+        self.hash.update(line)
+
+
+class _Event(msgspec.Struct):
+    type: str
+    details: msgspec.Raw
+
+
+class _Finished(msgspec.Struct):
+    endpoint: str
+    round: int
+    pages: int
+    records: int
+    digest: str
+
+
+class _SignOff(msgspec.Struct):
+    round: int
+    completeness_sha256: str
+
+
+class Reconciliation:
+    """Holds a ledger, line by line, to what a verified chain says was signed off."""
+
+    def __init__(self, chain: Iterable[Link]) -> None:
+        self._sign_off, self._signed = _signed_off(chain)
+        self.tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
+
+    def add(self, record: PageRecord, line: bytes) -> None:
+        if record.endpoint not in self._signed:
+            raise Damaged(f"{record.path} is of an endpoint that was not signed off.")
+        self.tallies[record.endpoint].add(record, line)
+
+    def close(self, *, completeness_sha256: str | None) -> None:
+        for name, signed in self._signed.items():
+            found = self.tallies[name]
+            if (found.pages, found.records) != (signed.pages, signed.records):
+                raise Damaged(
+                    f"{EVIDENCE}{name}/ has {found.pages} pages and {found.records} records, "
+                    f"but the chain of custody says {signed.pages} and {signed.records}."
+                )
+            if found.hash.hexdigest() != signed.digest:
+                raise Damaged(
+                    f"{EVIDENCE}{name}/ and its lines in {LEDGER} "
+                    "are not the pages that the chain of custody records."
+                )
+        if completeness_sha256 != self._sign_off.completeness_sha256:
+            fault = "not the one that was signed off" if completeness_sha256 else "missing"
+            raise Damaged(f"{COMPLETENESS} is {fault}.")
+
+
+def _signed_off(chain: Iterable[Link]) -> tuple[_SignOff, dict[str, _Finished]]:
+    """The sign-off, and how each endpoint of its round last finished before it."""
+    rounds: defaultdict[int, dict[str, _Finished]] = defaultdict(dict)
+    for number, link in enumerate(chain, 1):
+        name = f"Custody event {number}"
+        event = parse(link.body, _Event, name)
+        if event.type == "endpoint_finished":
+            finished = parse(event.details, _Finished, name)
+            if not ENDPOINT_NAME.fullmatch(finished.endpoint):
+                raise Damaged(f"{name} names an impossible endpoint, {finished.endpoint}.")
+            rounds[finished.round][finished.endpoint] = finished
+        elif event.type == "analyst_signed_off":
+            sign_off = parse(event.details, _SignOff, name)
+            return sign_off, rounds[sign_off.round]
+    raise Damaged("The chain of custody holds no sign-off.")

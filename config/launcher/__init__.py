@@ -1,0 +1,1 @@
+"""Runs a whole installation from one process: `stack` is the way in."""

@@ -7,12 +7,10 @@ from collections.abc import Iterable
 
 import msgspec
 
+from collections_app.package.bag import COMPLETENESS, EVIDENCE, LEDGER
 from collections_app.package.chain import Link
 from collections_app.package.errors import Damaged, parse
 
-EVIDENCE = "data/evidence/"
-LEDGER = "data/requests.jsonl"
-COMPLETENESS = "data/completeness.json"
 ENDPOINT_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
 
 # With sorted keys and no floats this is RFC 8785, so a digest outlives the library that made it.

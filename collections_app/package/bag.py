@@ -1,0 +1,47 @@
+"""The layout of a package: the names and small formats that the writer and verifier share."""
+
+import re
+from collections.abc import Mapping
+
+from collections_app.package.errors import one_line
+
+VERSION = "1"
+
+DECLARATION = "bagit.txt"
+INFO = "bag-info.txt"
+MANIFEST = "manifest-sha256.txt"
+TAG_MANIFEST = "tagmanifest-sha256.txt"
+SIGNATURE = "signature.ed25519"
+KEYS = "signing-key.pem"
+INSTRUCTIONS = "VERIFY.txt"
+PAYLOAD = "data/"
+EVIDENCE = "data/evidence/"
+LEDGER = "data/requests.jsonl"
+CUSTODY = "data/custody.jsonl"
+CUSTODY_SIGNATURES = "data/custody-signatures.txt"
+COMPLETENESS = "data/completeness.json"
+
+VERSION_FIELD = "Bailee-Package-Version"
+OXUM_FIELD = "Payload-Oxum"
+
+# Names that every unzipper extracts unchanged, and that BagIt and sha256sum spell alike.
+_NAME = r"[A-Za-z0-9_]([A-Za-z0-9_.-]*[A-Za-z0-9_-])?"
+PORTABLE_NAME = re.compile(_NAME)
+PORTABLE_PATH = re.compile(f"{_NAME}(/{_NAME})*")
+
+
+def manifest_line(path: str, sha256: str) -> bytes:
+    return f"{sha256}  {path}\n".encode()
+
+
+def format_info(info: Mapping[str, str]) -> bytes:
+    """One line a field: BagIt's folded lines would let a value pass for a field of its own."""
+    for label in info:
+        if not PORTABLE_NAME.fullmatch(label):
+            raise ValueError(f"{label!r} cannot be a label in {INFO}.")
+    return "".join(f"{label}: {one_line(value)}\n" for label, value in info.items()).encode()
+
+
+def parse_info(text: bytes) -> dict[str, str]:
+    fields = (one_line(line.decode(errors="replace")).partition(": ") for line in text.splitlines())
+    return {label: value for label, _, value in fields}

@@ -1,0 +1,150 @@
+"""Seals a collection into one ZIP that holds a signed BagIt bag."""
+
+import base64
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.resources import files
+from io import BytesIO
+from tempfile import SpooledTemporaryFile
+from typing import IO, BinaryIO
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from collections_app.package import bag
+from collections_app.package.chain import Link, verify_chain
+from collections_app.package.container import Container
+from collections_app.package.ledger import PageRecord, Reconciliation
+from collections_app.package.packer import Packer, Source
+from collections_app.package.pipeline import threads
+from core.signing import fingerprint, to_pem
+
+DECLARATION = b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"
+SPILL_AFTER = 2 << 20  # bytes that a list with a line for each page may hold in memory
+
+Page = tuple[PageRecord, Callable[[], BinaryIO]]
+
+
+@dataclass(frozen=True)
+class Document:
+    """A payload file other than a page. `path` is relative to `data/`."""
+
+    path: str
+    open: Callable[[], BinaryIO]
+    sha256: str | None = None
+
+
+def write_package(
+    out: BinaryIO,
+    *,
+    folder: str,
+    info: Mapping[str, str],
+    pages: Iterable[Page],
+    chain: Sequence[Link],
+    documents: Iterable[Document],
+    key: Ed25519PrivateKey,
+    public_keys: Mapping[str, Ed25519PublicKey],
+    sealed_at: datetime,
+) -> None:
+    """Write the package to `out`, or raise `Damaged` if anything differs from the chain.
+
+    After an exception, what `out` received is no ZIP and is to be thrown away.
+    """
+    if not bag.PORTABLE_NAME.fullmatch(folder):
+        raise ValueError(f"{folder!r} cannot be the name of a package's folder.")
+    verify_chain(chain, public_keys)
+    reconciliation = Reconciliation(chain)
+    sealed_at = sealed_at.astimezone(UTC)
+
+    with (
+        SpooledTemporaryFile(SPILL_AFTER) as directory,
+        SpooledTemporaryFile(SPILL_AFTER) as ledger,
+        SpooledTemporaryFile(SPILL_AFTER) as manifest,
+        threads() as pool,
+    ):
+        container = Container(out, scratch=directory, modified=sealed_at)
+        packer = Packer(container, pool, folder=folder)
+
+        def payload() -> Iterator[Source]:
+            for record, open_body in pages:
+                line = record.line
+                reconciliation.add(record, line)
+                ledger.write(line)
+                yield Source(record.path, open_body, record.sha256, record.size)
+            yield _spooled(bag.LEDGER, ledger)
+            yield from _custody(chain)
+            yield from _documents(documents)
+
+        size = count = 0
+        completeness = None
+        for packed in packer.pack(payload()):
+            manifest.write(bag.manifest_line(packed.path, packed.sha256))
+            size += packed.size
+            count += 1
+            if packed.path == bag.COMPLETENESS:
+                completeness = packed.sha256
+        reconciliation.close(completeness_sha256=completeness)
+
+        info = {
+            **info,
+            "Bagging-Date": sealed_at.date().isoformat(),
+            "Sealed-At": f"{sealed_at:%Y-%m-%dT%H:%M:%SZ}",
+            bag.VERSION_FIELD: bag.VERSION,
+            bag.OXUM_FIELD: f"{size}.{count}",
+        }
+        tags = [
+            _held(bag.DECLARATION, DECLARATION),
+            _held(bag.INFO, bag.format_info(info)),
+            _spooled(bag.MANIFEST, manifest),
+            _held(bag.KEYS, _key_file(key.public_key(), chain, public_keys)),
+            _held(bag.INSTRUCTIONS, _instructions(key.public_key())),
+        ]
+        _sign(packer, tags, key)
+        container.close()
+
+
+def _sign(packer: Packer, tags: list[Source], key: Ed25519PrivateKey) -> None:
+    listing = b"".join(bag.manifest_line(tag.path, tag.sha256) for tag in packer.pack(tags))
+    list(packer.pack([_held(bag.TAG_MANIFEST, listing), _held(bag.SIGNATURE, key.sign(listing))]))
+
+
+def _custody(chain: Sequence[Link]) -> Iterator[Source]:
+    yield _held(bag.CUSTODY, b"".join(link.body + b"\n" for link in chain))
+    signatures = (base64.b64encode(link.signature) + b"\n" for link in chain)
+    yield _held(bag.CUSTODY_SIGNATURES, b"".join(signatures))
+
+
+def _documents(documents: Iterable[Document]) -> Iterator[Source]:
+    taken = {bag.LEDGER, bag.CUSTODY, bag.CUSTODY_SIGNATURES}
+    for document in documents:
+        path = bag.PAYLOAD + document.path
+        folded = path.lower()  # on Windows and macOS, one would overwrite the other
+        if not bag.PORTABLE_PATH.fullmatch(path):
+            raise ValueError(f"{document.path!r} cannot be a path in a package.")
+        if folded in taken or f"{folded}/".startswith(bag.EVIDENCE):
+            raise ValueError(f"{path} is already taken in this package.")
+        taken.add(folded)
+        yield Source(path, document.open, document.sha256)
+
+
+def _key_file(
+    signer: Ed25519PublicKey, chain: Sequence[Link], known: Mapping[str, Ed25519PublicKey]
+) -> bytes:
+    """The signer comes first, because `openssl` reads only the first key in a file."""
+    older = {link.event["key"] for link in chain} - {fingerprint(signer)}
+    return to_pem([signer, *(known[name] for name in sorted(older))])
+
+
+def _instructions(signer: Ed25519PublicKey) -> bytes:
+    template = files(__package__).joinpath(bag.INSTRUCTIONS).read_text(encoding="ascii")
+    return template.format(fingerprint=fingerprint(signer)).encode()
+
+
+def _held(path: str, content: bytes) -> Source:
+    return Source(path, lambda: BytesIO(content), size=len(content))
+
+
+def _spooled(path: str, file: IO[bytes]) -> Source:
+    size = file.tell()
+    file.seek(0)
+    return Source(path, lambda: file, size=size)

@@ -93,3 +93,14 @@ def require(*names: str, install: bool = False) -> None:
     subprocess.run(command, shell=True, env=unattended, stdout=2)
     if missing := _missing(names):
         raise CannotStart(f"Still cannot find {' and '.join(missing)}{version} after: {command}")
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+def main(names: tuple[str, ...]) -> None:
+    """What `./run` calls before a command that needs these programs."""
+    require(*names, install=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -52,6 +52,11 @@ def servers_folder(home: Home) -> Path:
         _write_record(home, folder=name, has_database=False)
     record = _record(home)
     folder: Path = home.path / record["folder"]
+    if folder.parent == OUTSIDE and os.geteuid():
+        raise CannotStart(
+            f"The database of {home.path} is in {folder}, where root put it. Move that folder to "
+            f"{home.path / 'servers'}, make it yours, and delete {home.path / 'servers.json'}."
+        )
     if record["has_database"] and not (folder / "postgres" / "PG_VERSION").exists():
         raise CannotStart(
             f"The database of {home.path} is missing from {folder}. Put it back, or set "

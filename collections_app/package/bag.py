@@ -29,6 +29,15 @@ _NAME = r"[A-Za-z0-9_]([A-Za-z0-9_.-]*[A-Za-z0-9_-])?"
 PORTABLE_NAME = re.compile(_NAME)
 PORTABLE_PATH = re.compile(f"{_NAME}(/{_NAME})*")
 
+LONGEST = 8 << 20  # bytes that the verifier accepts in one line, or in a file that it reads whole
+
+
+def within_limit(content: bytes, name: str) -> bytes:
+    """Refuses to write what the verifier would refuse to read."""
+    if len(content) > LONGEST:
+        raise ValueError(f"{name} would be larger than {LONGEST >> 20} MiB.")
+    return content
+
 
 def manifest_line(path: str, sha256: str) -> bytes:
     return f"{sha256}  {path}\n".encode()
@@ -39,7 +48,8 @@ def format_info(info: Mapping[str, str]) -> bytes:
     for label in info:
         if not PORTABLE_NAME.fullmatch(label):
             raise ValueError(f"{label!r} cannot be a label in {INFO}.")
-    return "".join(f"{label}: {one_line(value)}\n" for label, value in info.items()).encode()
+    text = "".join(f"{label}: {one_line(value)}\n" for label, value in info.items())
+    return within_limit(text.encode(), INFO)
 
 
 def parse_info(text: bytes) -> dict[str, str]:

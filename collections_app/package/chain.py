@@ -9,6 +9,7 @@ import msgspec
 import rfc8785
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+from collections_app.package.bag import within_limit
 from collections_app.package.errors import Damaged, parse
 from core.signing import fingerprint, is_signed_by
 
@@ -53,7 +54,7 @@ def seal(event: Mapping[str, Any], *, after: Link | None, key: Ed25519PrivateKey
             "key": fingerprint(key.public_key()),
         }
     )
-    return Link(body, key.sign(body))
+    return Link(within_limit(body, "The custody event"), key.sign(body))
 
 
 def verify_chain(links: Iterable[Link], keys: Mapping[str, Ed25519PublicKey]) -> None:

@@ -42,7 +42,7 @@ class Container:
         self._offset = self._start = self._count = 0
         date = (modified.year - 1980) << 9 | modified.month << 5 | modified.day
         time = modified.hour << 11 | modified.minute << 5 | modified.second // 2
-        self._modified = date << 16 | time
+        self._modified = date << 16 | time  # as MS-DOS packed it
 
     def add(self, entry: Entry, deflated: bytes) -> None:
         """Write a whole file."""
@@ -76,7 +76,8 @@ class Container:
             head = (b"PK\6\6", END_64.size - 12, MADE_ON_UNIX | ZIP64, ZIP64, 0, 0)
             self.write(END_64.pack(*head, count, count, size, start) + locator)
         count = min(count, MAX_16)
-        self.write(END.pack(b"PK\5\6", 0, 0, count, count, *_capped(size, start), 0))
+        size, start = min(size, MAX_32), min(start, MAX_32)
+        self.write(END.pack(b"PK\5\6", 0, 0, count, count, size, start, 0))
         self._flush()
 
     def _header(self, entry: Entry, *, flags: int) -> None:
@@ -99,7 +100,3 @@ class Container:
     def _flush(self) -> None:
         self._out.write(bytes(self._buffer))
         self._buffer.clear()
-
-
-def _capped(*numbers: int) -> list[int]:
-    return [min(number, MAX_32) for number in numbers]

@@ -67,7 +67,7 @@ def write_package(
 
         def payload() -> Iterator[Source]:
             for record, open_body in pages:
-                line = record.line
+                line = bag.within_limit(record.line, "The record of a request")
                 reconciliation.add(record, line)
                 ledger.write(line)
                 yield Source(record.path, open_body, record.sha256, record.size)

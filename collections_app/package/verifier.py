@@ -1,0 +1,143 @@
+"""Checks a package from its signature down to each page, with nothing but the file itself."""
+
+import base64
+import binascii
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import BinaryIO
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from collections_app.package import bag
+from collections_app.package.archive import Archive
+from collections_app.package.chain import Link, verify_chain
+from collections_app.package.contents import Contents
+from collections_app.package.errors import Damaged, parse
+from collections_app.package.ledger import PageRecord, Reconciliation
+from collections_app.package.pipeline import batches, in_order, threads
+from core.signing import from_pem, is_signed_by
+
+MANIFEST_LINE = re.compile(r"([0-9a-f]{64})  (.+)")
+
+
+@dataclass(frozen=True)
+class Verified:
+    fingerprint: str
+    trusted: bool  # false when no key was given to compare the signer with
+    files: int
+    pages: int
+    records: int
+    events: int
+    info: dict[str, str]  # the fields of bag-info.txt, safe to print
+
+
+def verify(file: BinaryIO | Path, trusted: Collection[str] | None) -> Verified:
+    """Raise `Damaged` unless the package is intact and, if `trusted`, signed by one of those."""
+    if isinstance(file, Path):
+        with file.open("rb") as opened:
+            return verify(opened, trusted)
+
+    contents = Contents(Archive(file))
+    keys = _keys(contents)
+    signer = next(iter(keys))
+    listing = contents.whole(bag.TAG_MANIFEST)
+    if not is_signed_by(keys[signer], contents.whole(bag.SIGNATURE), listing):
+        raise Damaged(f"{bag.SIGNATURE} is not this key's signature of {bag.TAG_MANIFEST}.")
+    if trusted is not None and signer not in trusted:
+        raise Damaged(f"The package is signed by a key that you did not give: {signer}.")
+
+    tags = _manifest(contents, bag.TAG_MANIFEST, listing.splitlines())
+    _check_listed(
+        (path for path in contents if not path.startswith(bag.PAYLOAD)),
+        {*tags, bag.TAG_MANIFEST, bag.SIGNATURE},
+    )
+    _check_hashes(contents, tags)
+    info = bag.parse_info(contents.whole(bag.INFO))
+    if info.get(bag.VERSION_FIELD) != bag.VERSION:
+        raise Damaged(f"The package is not in format {bag.VERSION}; it may need a newer Bailee.")
+
+    payload = _manifest(contents, bag.MANIFEST, contents.lines(bag.MANIFEST))
+    _check_listed((path for path in contents if path.startswith(bag.PAYLOAD)), payload)
+    _check_hashes(contents, payload)
+
+    verify_chain(_chain(contents), keys)
+    reconciliation = _reconcile(contents, payload)
+    return Verified(
+        fingerprint=signer,
+        trusted=trusted is not None,
+        files=len(payload),
+        pages=sum(tally.pages for tally in reconciliation.tallies.values()),
+        records=sum(tally.records for tally in reconciliation.tallies.values()),
+        events=sum(1 for _ in contents.lines(bag.CUSTODY)),
+        info=info,
+    )
+
+
+def _keys(contents: Contents) -> dict[str, Ed25519PublicKey]:
+    try:
+        keys = from_pem(contents.whole(bag.KEYS))
+    except (ValueError, UnsupportedAlgorithm):
+        keys = {}
+    if not keys:
+        raise Damaged(f"{bag.KEYS} holds no Ed25519 public key that can be read.")
+    return keys
+
+
+def _manifest(contents: Contents, name: str, lines: Iterable[bytes]) -> dict[str, str]:
+    """Hashes by path. Every path must be there, so the ZIP's own size bounds this."""
+    hashes: dict[str, str] = {}
+    for number, line in enumerate(lines, 1):
+        match = MANIFEST_LINE.fullmatch(line.decode(errors="replace"))
+        if not match or not bag.PORTABLE_PATH.fullmatch(match[2]) or match[2] in hashes:
+            raise Damaged(f"Line {number} of {name} is malformed or repeats a file.")
+        sha256, path = match.groups()
+        contents.require(path)
+        hashes[path] = sha256
+    return hashes
+
+
+def _check_listed(paths: Iterable[str], listed: Collection[str]) -> None:
+    for path in paths:
+        if path not in listed:
+            raise Damaged(f"{path} was added: no signed manifest lists it.")
+
+
+def _check_hashes(contents: Contents, hashes: Mapping[str, str]) -> None:
+    def changed(paths: list[str]) -> list[str]:
+        return [path for path in paths if contents.sha256(path) != hashes[path]]
+
+    with threads() as pool:
+        for paths in in_order(pool, changed, batches(hashes, contents.size)):
+            if paths:
+                raise Damaged(f"{paths[0]} was changed: it does not match its signed hash.")
+
+
+def _chain(contents: Contents) -> Iterator[Link]:
+    lines = zip_longest(contents.lines(bag.CUSTODY), contents.lines(bag.CUSTODY_SIGNATURES))
+    for number, (body, signature) in enumerate(lines, 1):
+        if body is None or signature is None:
+            raise Damaged(f"{bag.CUSTODY} and {bag.CUSTODY_SIGNATURES} differ in length.")
+        try:
+            yield Link(body, base64.b64decode(signature, validate=True))
+        except binascii.Error:
+            raise Damaged(f"Line {number} of {bag.CUSTODY_SIGNATURES} is not Base64.") from None
+
+
+def _reconcile(contents: Contents, payload: Mapping[str, str]) -> Reconciliation:
+    """Hold the evidence to the ledger, and the ledger to the chain."""
+    reconciliation = Reconciliation(_chain(contents))
+    evidence = {path: sha256 for path, sha256 in payload.items() if path.startswith(bag.EVIDENCE)}
+    for number, line in enumerate(contents.lines(bag.LEDGER), 1):
+        record = parse(line, PageRecord, f"Line {number} of {bag.LEDGER}")
+        reconciliation.add(record, line + b"\n")
+        path = record.path
+        if (contents.size(path), evidence.pop(path, None)) != (record.size, record.sha256):
+            raise Damaged(f"{path} is not the page that {bag.LEDGER} records.")
+    if evidence:
+        raise Damaged(f"{min(evidence)} was added: {bag.LEDGER} has no request for it.")
+    reconciliation.close(completeness_sha256=payload.get(bag.COMPLETENESS))
+    return reconciliation

@@ -1,0 +1,1 @@
+"""Reports: pages of rows in, one file out."""

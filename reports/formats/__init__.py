@@ -1,0 +1,52 @@
+"""Turns pages of rows into one CSV, JSONL, XLSX or PDF file, in flat memory and without Django.
+
+`format` is a key of `MEDIA_TYPES`, and the file's extension. `columns` is a list of `Column`, from
+`read_columns(declared)`, or empty to find them from the rows. Pass the same two at every step.
+
+1. Render each page as it arrives. Each call returns a `Part`: store its `data` (bytes, which only
+   `combine` reads) and its `summary` (JSON, with `rows` and `columns`).
+
+       render_chunk(format, columns, body, page=3)         # a JSON array of objects, or NDJSON
+       render_records(format, columns, records, page=3)    # JSON objects, as msgspec.Raw or bytes
+       render_tuples(format, columns, names, rows, page=3) # from cursor.fetchmany()
+
+   Bad rows raise `core.errors.Invalid` under the field "chunk", and input past `limits` raises
+   `TooLarge`. `check_totals(format, rows=…, columns=…)` refuses a report that has grown too large
+   over several pages; `combine` calls it too.
+
+2. Join the parts in page order. `out` needs only `write`; the result is the number of rows.
+
+       parts = [StoredPart(open=lambda: storage.open(name), summary=summary), …]
+       combine(format, columns, parts, out, title="Sign-ins", facts=[("Case", "IR-7")],
+               notices=["3 May is missing"], progress=lambda share_done: …)
+
+`reports.formats.pdf.document` makes a one-off PDF in the same look.
+"""
+
+from reports.formats import limits
+from reports.formats.columns import COLUMN_TYPES, Column, read_columns
+from reports.formats.engine import (
+    MEDIA_TYPES,
+    check_totals,
+    combine,
+    render_chunk,
+    render_records,
+    render_tuples,
+)
+from reports.formats.parts import Part, StoredPart, Summary
+
+__all__ = [
+    "COLUMN_TYPES",
+    "MEDIA_TYPES",
+    "Column",
+    "Part",
+    "StoredPart",
+    "Summary",
+    "check_totals",
+    "combine",
+    "limits",
+    "read_columns",
+    "render_chunk",
+    "render_records",
+    "render_tuples",
+]

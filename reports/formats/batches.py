@@ -1,0 +1,147 @@
+"""Reads records into columns, a few hundred at a time: that bounds memory and suits the cache."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, repeat
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import astuple
+
+from reports.formats import chunks, faults, limits
+from reports.formats.cells import NESTED, Cells, WrongValue, checked, nests_past
+from reports.formats.columns import Column
+
+BATCH_ROWS = 400
+BATCH_CELLS = 20_000
+BATCH_BYTES = limits.MIB
+INDEX = re.compile("0|[1-9][0-9]{0,8}")
+UNFIT_FOR_A_STRUCT = re.compile(r'["\\\x00-\x1f]')
+
+Record = Raw | bytes
+as_values = msgspec.json.Decoder(float_hook=Raw).decode
+
+
+class Batch(NamedTuple):
+    records: Sequence[Record]
+    columns: Sequence[Column]
+    cells: list[Cells]
+    declared: bool
+
+
+@lru_cache(maxsize=32)
+def _struct_decoder(fields: tuple[str, ...], only: bool) -> Callable[[bytes], Any] | None:
+    """Decodes rows of known fields at twice the speed of dicts."""
+    if not fields or any(map(UNFIT_FOR_A_STRUCT.search, fields)):
+        return None
+    names = {f"f{index}": field for index, field in enumerate(fields)}
+    spec = [(name, Any, None) for name in names]
+    row = msgspec.defstruct("Row", spec, rename=names, forbid_unknown_fields=only, gc=False)
+    return msgspec.json.Decoder(list[row], float_hook=Raw).decode  # type: ignore[valid-type]
+
+
+def _child(value: object, step: str) -> object:
+    if isinstance(value, list) and INDEX.fullmatch(step) and int(step) < len(value):
+        return value[int(step)]
+    return None
+
+
+class Reader:
+    """Reads one page. With no declared columns, `columns` grows as fields are first seen."""
+
+    def __init__(self, columns: Sequence[Column], page: int) -> None:
+        self.columns = list(columns)
+        self.declared = bool(columns)
+        self.page = page
+        self.rows = 0
+        self.paths = [column.path for column in columns]
+        self.fields = tuple(dict.fromkeys(path[0] for path in self.paths if path))
+
+    def read(self, records: Sequence[Record]) -> Iterator[Batch]:
+        if len(records) > limits.CHUNK_ROWS:
+            raise faults.too_large(f"a page can hold at most {limits.CHUNK_ROWS:,} rows", self.page)
+        while self.rows < len(records):
+            # With no field known yet, a few rows will do to learn them.
+            size = min(BATCH_ROWS, BATCH_CELLS // len(self.columns)) if self.columns else 16
+            some = records[self.rows : self.rows + size]
+            while (length := sum(map(len, some))) > BATCH_BYTES and len(some) > 1:
+                some = some[: len(some) // 2]
+            if length > limits.ROW_BYTES:
+                cause = f"a row can be at most {limits.ROW_BYTES >> 20} MiB"
+                raise faults.too_large(cause, self.page, self.rows + 1)
+            fields = self._decode(some)
+            if len(records) * len(self.columns) > limits.CHUNK_CELLS:
+                cause = f"a page can hold at most {limits.CHUNK_CELLS:,} cells; send fewer rows"
+                raise faults.too_large(cause, self.page)
+            pairs = zip(self.columns, self.paths, strict=True)
+            cells = [self._cells(column, path, fields) for column, path in pairs]
+            yield Batch(some, self.columns, cells, self.declared)
+            self.rows += len(some)
+
+    def _decode(self, records: Sequence[Record]) -> dict[str | None, Sequence[Any]]:
+        """Each field's values; under None, the whole rows if a column asks for them."""
+        data = to_array(records)
+        try:
+            decoder = _struct_decoder(self.fields, not self.declared)
+            if decoder and all(self.paths):
+                try:
+                    rows = map(astuple, chunks.decode(decoder, data))
+                    return dict(zip(self.fields, zip(*rows, strict=True), strict=True))
+                except msgspec.ValidationError:
+                    pass  # A new field, or a fault that is named below.
+            objects = chunks.decode(as_values, data)
+        except chunks.DECODING_ERRORS as error:
+            raise self._explain(error, records) from None
+        for row, value in enumerate(objects, self.rows + 1):
+            if type(value) is not dict:
+                raise chunks.not_an_object(self.page, row)
+        if not self.declared:
+            self._learn(objects)
+        values = {field: list(map(dict.get, objects, repeat(field))) for field in self.fields}
+        return {None: objects, **values}  # type: ignore[dict-item]
+
+    def _explain(self, error: Exception, records: Sequence[Record]) -> Exception:
+        for before, record in enumerate(map(bytes, records), self.rows):
+            try:
+                chunks.decode(as_values, record)
+            except msgspec.ValidationError:
+                return faults.invalid("a number has too many digits", self.page, before + 1)
+            except chunks.DECODING_ERRORS as its_error:
+                return chunks.explain(its_error, record, self.page, rows_before=before)
+        return chunks.explain(error, to_array(records), self.page, row_depth=1)
+
+    def _learn(self, objects: list[dict[str, Any]]) -> None:
+        fields = tuple(dict.fromkeys(chain(self.fields, *objects)))
+        for count, field in enumerate(fields[len(self.fields) :], len(self.fields) + 1):
+            if count > limits.COLUMNS or len(field) > limits.NAME_LENGTH:
+                row = next(n for n, found in enumerate(objects, self.rows + 1) if field in found)
+                cause = (
+                    f"a report can have at most {limits.COLUMNS:,} columns, "
+                    f"with names of at most {limits.NAME_LENGTH:,} characters"
+                )
+                raise faults.too_large(cause, self.page, row, field)
+            self.columns.append(Column(field))
+            self.paths.append([field])
+        self.fields = fields
+
+    def _cells(
+        self, column: Column, path: list[str], fields: dict[str | None, Sequence[Any]]
+    ) -> Cells:
+        values = fields[path[0] if path else None]
+        for step in path[1:]:
+            values = [v.get(step) if type(v) is dict else _child(v, step) for v in values]
+        cells = Cells.of(values)
+        if not NESTED.isdisjoint(cells.kinds) and nests_past(values, limits.NESTING):
+            index = next(n for n, v in enumerate(values) if nests_past([v], limits.NESTING))
+            raise faults.too_deep(self.page, self.rows + index + 1, column.name)
+        try:
+            return checked(cells, column.type)
+        except WrongValue as wrong:
+            row = self.rows + wrong.index + 1
+            raise faults.invalid(wrong.cause, self.page, row, column.name) from None
+
+
+def to_array(records: Sequence[Record]) -> bytes:
+    return b"[%b]" % b",".join(records)

@@ -1,0 +1,95 @@
+"""Splits a chunk into its records, and finds the row and column of a fault in the JSON."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from reports.formats import faults, limits
+
+T = TypeVar("T")
+
+STARTS_ARRAY = re.compile(rb"\s*\[")
+TOKEN = re.compile(rb'("[^"\\]*+(?:\\.[^"\\]*+)*+"?)(\s*:)?|[\[\]{}]', re.DOTALL)
+ESCAPE = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))", re.IGNORECASE)
+DECODING_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class Counted(msgspec.Struct, gc=False):
+    """A row with none of its fields: the least memory in which rows can be counted."""
+
+
+def decode(decoder: Callable[[bytes], T], data: bytes) -> T:
+    """Half a surrogate pair is legal JSON but no character, so it becomes a visible escape."""
+    try:
+        return decoder(data)
+    except msgspec.DecodeError:
+        if not re.search(rb"\\u[dD][89a-fA-F]", data):
+            raise
+    return decoder(ESCAPE.sub(lambda found: b"\\" + found[0] if found[1] else found[0], data))
+
+
+def split(body: bytes, page: int) -> list[Raw]:
+    if len(body) > limits.CHUNK_BYTES:
+        raise faults.too_large(f"a chunk can be at most {limits.CHUNK_BYTES >> 20} MiB", page)
+    if (encoding := json.detect_encoding(body)) != "utf-8":
+        try:
+            body = body.decode(encoding).encode()
+        except UnicodeError:
+            raise faults.invalid(f"the text is not valid {encoding.upper()}", page) from None
+    is_array = bool(STARTS_ARRAY.match(body))
+
+    def rows_as(kind: type[T]) -> list[T]:
+        if is_array:
+            return decode(msgspec.json.Decoder(list[kind]).decode, body)  # type: ignore[valid-type]
+        return decode(msgspec.json.Decoder(kind).decode_lines, body)
+
+    try:
+        # Millions of tiny rows would take many times their size once split.
+        if len(body) > 4 * limits.MIB and (
+            body.count(b"{") > 4 * limits.CHUNK_ROWS or len(rows_as(Counted)) > limits.CHUNK_ROWS
+        ):
+            raise faults.too_large(
+                f"a chunk can hold at most {limits.CHUNK_ROWS:,} rows, "
+                f"and {4 * limits.CHUNK_ROWS:,} objects in all",
+                page,
+            )
+        return rows_as(Raw)
+    except DECODING_ERRORS as error:
+        raise explain(error, body, page, row_depth=int(is_array)) from None
+
+
+def explain(
+    error: Exception, data: bytes, page: int, *, row_depth: int = 0, rows_before: int = 0
+) -> Exception:
+    """The refusal for `error`, which came of decoding `data`, whose rows are at `row_depth`."""
+    cause, end = str(error), len(data)
+    if isinstance(error, UnicodeDecodeError):
+        cause, end = "the text is not UTF-8", data.find(error.object) + 1
+    elif offset := re.search(r"\(byte (\d+)\)", cause):
+        end = int(offset[1])
+    elif cause.startswith("Expected `object`"):
+        index = re.search(r"\$\[(\d+)\]", cause)
+        return not_an_object(page, rows_before + int(index[1]) + 1 if index else None)
+
+    row, depth, key = rows_before, 0, None
+    for token in TOKEN.finditer(data, 0, end):
+        if token[1]:
+            if token[2] and depth == row_depth + 1:
+                key = token[1][1:-1].decode(errors="replace")
+        elif token[0] in b"[{":
+            row += depth == row_depth
+            depth += 1
+            if isinstance(error, RecursionError) and depth > row_depth + 1 + limits.NESTING:
+                return faults.too_deep(page, row, key)
+        else:
+            depth -= 1
+            key = key if depth > row_depth else None
+    return faults.invalid(cause, page, row + (depth <= row_depth), key)
+
+
+def not_an_object(page: int, row: int | None) -> Exception:
+    return faults.invalid("each row must be a JSON object", page, row)

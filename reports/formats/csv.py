@@ -1,0 +1,73 @@
+"""CSV as RFC 4180 has it, in UTF-8 with the mark that makes Excel read it so.
+
+Text is always quoted and nothing else is. A row is then its JSON array but for the brackets and
+escapes, so msgspec writes the rows, several times faster than the `csv` module.
+"""
+
+import codecs
+import csv
+import io
+import re
+from types import NoneType
+
+import msgspec
+
+from reports.formats.batches import Batch
+from reports.formats.cells import flattened
+from reports.formats.parts import Block, Rendered, Report, Sink
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA = re.compile(rb'"(?=[-=+@]|\\[tr])')
+EMPTY = msgspec.Raw(b"")
+CONTROL = re.compile(rb"\\(?:u00..|.)")
+CONTROLS = {msgspec.json.encode(chr(code))[1:-1]: bytes([code]) for code in range(32)}
+
+# No UTF-8 text holds these bytes, so they can stand in for others.
+BACKSLASH, QUOTE, COMMA = b"\xfd", b"\xfe", b"\xff"
+
+encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def render(batch: Batch) -> Rendered:
+    if not batch.columns:
+        return Rendered(b"\r\n" * len(batch.records))
+    columns = []
+    for column, cells in zip(batch.columns, batch.cells, strict=True):
+        values, kinds = flattened(cells, column.type)
+        columns.append([EMPTY if v is None else v for v in values] if NoneType in kinds else values)
+    data = encode_lines(zip(*columns, strict=True))[1:-2].replace(b"]\n[", b"\r\n") + b"\r\n"
+    if b"\\" not in data:
+        return Rendered(FORMULA.sub(b"\"'", data))
+    # With the escaped quotes out of the way, only one that opens a cell can come before a sign.
+    data = FORMULA.sub(b"\"'", data.replace(b"\\\\", BACKSLASH).replace(b'\\"', QUOTE))
+    data = CONTROL.sub(lambda escape: CONTROLS[escape[0]], data.replace(b"\\n", b"\n"))
+    return Rendered(data.replace(QUOTE, b'""').replace(BACKSLASH, b"\\"))
+
+
+def write(report: Report, out: Sink) -> None:
+    names = report.names
+    header = io.StringIO()
+    if names:
+        csv.writer(header).writerow("'" * n.startswith(FORMULA_STARTS) + n for n in names)
+    out.write(codecs.BOM_UTF8 + header.getvalue().encode())
+    for block in report.blocks():
+        # Readers skip a blank line, so a lone empty cell has to be written as "".
+        fits = block.names == names and len(names) != 1
+        out.write(block.data if fits else _rearranged(block, names))
+
+
+def _rearranged(block: Block, names: list[str]) -> bytes:
+    """A block that was rendered before all the columns, or their order, were known."""
+    width = len(block.names)
+    if 0 < width < len(names) and block.names == names[:width]:
+        padded = block.data.replace(b"\r\n", b"," * (len(names) - width) + b"\r\n")
+        if len(padded) == len(block.data) + block.rows * (len(names) - width):
+            return padded  # The length shows that no cell held a line break of its own.
+    pieces = block.data.split(b'"')
+    unquoted = b'"'.join(pieces[::2])
+    pieces[::2] = unquoted.replace(b",", COMMA).replace(b"\r\n", COMMA).split(b'"')
+    cells = b'"'.join(pieces).split(COMMA)[:-1]
+    found = {name: cells[index::width] for index, name in enumerate(block.names)}
+    blank = [b""] * block.rows
+    rows = zip(*(found.get(name, blank) for name in names), strict=True)
+    return b"\r\n".join([line or b'""' for line in map(b",".join, rows)]) + b"\r\n"

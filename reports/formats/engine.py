@@ -1,0 +1,112 @@
+"""The two steps, for any format."""
+
+import io
+from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
+from itertools import zip_longest
+from typing import Any, Protocol, cast
+
+from core.errors import TooLarge
+from reports.formats import chunks, limits, tuples
+from reports.formats.batches import Batch, Reader, Record
+from reports.formats.columns import Column
+from reports.formats.parts import BLOCK_HEAD, Part, Rendered, Report, Sink, StoredPart
+
+MEDIA_TYPES = {
+    "csv": "text/csv; charset=utf-8",
+    "jsonl": "application/x-ndjson",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "pdf": "application/pdf",
+}
+MODULES = {"csv": "csv", "jsonl": "jsonl", "xlsx": "xlsx", "pdf": "pdf.report"}
+
+
+class Format(Protocol):
+    def render(self, batch: Batch) -> Rendered: ...
+
+    def write(self, report: Report, out: Sink) -> None: ...
+
+
+def _format(name: str) -> Format:
+    # On first use, so that a process pays only for the libraries of the formats it writes.
+    return cast(Format, import_module(f"reports.formats.{MODULES[name]}"))
+
+
+def check_totals(format: str, *, rows: int, columns: int = 0) -> None:
+    """Refuse a report that, over all its pages, is past a limit."""
+    if columns > limits.COLUMNS:
+        raise TooLarge(
+            f"The rows have {columns:,} different fields, and a report can have at most "
+            f"{limits.COLUMNS:,} columns. Declare the columns that you need."
+        )
+    if format == "pdf" and (rows > limits.PDF_ROWS or rows * columns > limits.PDF_CELLS):
+        raise TooLarge(
+            f"A PDF can hold at most {limits.PDF_ROWS:,} rows and {limits.PDF_CELLS:,} cells. "
+            "Narrow the report, or ask for XLSX, CSV or JSONL."
+        )
+
+
+def render_chunk(format: str, columns: Sequence[Column], body: bytes, *, page: int) -> Part:
+    """Render a JSON array of objects, or NDJSON."""
+    return render_records(format, columns, chunks.split(body, page), page=page)
+
+
+def render_records(
+    format: str, columns: Sequence[Column], records: Sequence[Record], *, page: int
+) -> Part:
+    """Render rows that are already split, each one JSON object."""
+    reader, render = Reader(columns, page), _format(format).render
+    data = io.BytesIO()
+    measures: list[list[int]] = []
+    for batch in reader.read(records):
+        check_totals(format, rows=len(records), columns=len(batch.columns))
+        block = render(batch)
+        data.write(BLOCK_HEAD.pack(len(block.data), len(batch.records), len(batch.columns)))
+        data.write(block.data)
+        measures = [
+            list(map(max, old or new, new)) for old, new in zip_longest(measures, block.measures)
+        ]
+    names = [column.name for column in reader.columns]
+    return Part(data.getvalue(), {"rows": reader.rows, "columns": names, "measures": measures})
+
+
+def render_tuples(
+    format: str,
+    columns: Sequence[Column],
+    names: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    *,
+    page: int,
+) -> Part:
+    """Render a cursor's rows, whose fields are `names`.
+
+    Have the driver give JSON values as `msgspec.Raw`, or it rounds the numbers inside them.
+    """
+    records = tuples.to_records(columns, names, rows, page)
+    return render_records(format, columns or list(map(Column, names)), records, page=page)
+
+
+def combine(
+    format: str,
+    columns: Sequence[Column],
+    parts: Iterable[StoredPart],
+    out: Sink,
+    *,
+    title: str,
+    facts: Sequence[tuple[str, str]] = (),
+    notices: Sequence[str] = (),
+    progress: Callable[[float], object] = lambda share_done: None,
+) -> int:
+    """Write the file and return its number of rows.
+
+    `progress` is called often, with a share from 0 to 1, and may raise to stop the work.
+    CSV and JSONL have no place for the title, facts and notices.
+    """
+    parts = list(parts)
+    found = dict.fromkeys(name for part in parts for name in part.summary["columns"])
+    columns = list(columns or map(Column, found))
+    rows = sum(part.summary["rows"] for part in parts)
+    check_totals(format, rows=rows, columns=len(columns))
+    _format(format).write(Report(columns, parts, rows, title, facts, notices, progress), out)
+    progress(1.0)
+    return rows

@@ -1,0 +1,27 @@
+"""One JSON object on each line: the declared columns, or else the row as it came."""
+
+from itertools import repeat
+
+import msgspec
+
+from reports.formats.batches import Batch
+from reports.formats.parts import Rendered, Report, Sink
+
+encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def render(batch: Batch) -> Rendered:
+    if batch.declared:
+        names = [column.name for column in batch.columns]
+        rows = zip(*(cells.values for cells in batch.cells), strict=True)
+        return Rendered(encode_lines(map(dict, map(zip, repeat(names), rows))))
+    data = b"\n".join(batch.records)
+    if data.count(b"\n") >= len(batch.records) or b"\r" in data:
+        # In JSON a bare line break is only ever layout.
+        data = b"\n".join(msgspec.json.format(record, indent=-1) for record in batch.records)
+    return Rendered(data + b"\n")
+
+
+def write(report: Report, out: Sink) -> None:
+    for block in report.blocks():
+        out.write(block.data)

@@ -1,0 +1,14 @@
+"""The stated limits. Input past one is refused with `TooLarge`."""
+
+MIB = 1024 * 1024
+
+CHUNK_BYTES = 32 * MIB
+CHUNK_ROWS = 500_000
+CHUNK_CELLS = 20_000_000
+ROW_BYTES = 4 * MIB
+NESTING = 100
+COLUMNS = 2_000
+NAME_LENGTH = 1_000
+PDF_ROWS = 100_000
+PDF_CELLS = 3_000_000
+PDF_PAGES = 15_000

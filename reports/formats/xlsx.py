@@ -1,0 +1,208 @@
+"""An Excel workbook: typed cells under a frozen header with filters, and a sheet about the report.
+
+Excel keeps 15 digits and no time zone, so a value that it would change is written as text.
+"""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from itertools import chain, count, islice, repeat
+from pathlib import Path
+from types import NoneType
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw
+from rustpy_xlsxwriter import Format, write_worksheets
+
+from core.errors import TooLarge
+from reports.formats import limits
+from reports.formats.batches import Batch
+from reports.formats.cells import Cells, flattened, to_json
+from reports.formats.columns import Column
+from reports.formats.parts import Rendered, Report, Sink
+
+SHEET_ROWS = 1_048_576 - 1  # under the header
+SHEET_COLUMNS = 16_384
+CELL_LENGTH = 32_767  # in UTF-16 units
+DIGITS = 15
+DAY = timedelta(days=1)
+DAY_ZERO = datetime.fromisoformat("1899-12-30T00:00:00Z")
+FIRST_DAY = "1900-03-01"  # Excel takes 1900 for a leap year, and has no earlier dates.
+UTC_TIMES = re.compile(
+    r"(?:(?:19[1-9]\d|[2-8]\d\d\d)-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,3}0*)?(?:Z|\+00:00)\n)*+"
+)
+
+
+class Measures(NamedTuple):
+    length: int = 0  # of the longest text
+    places: int = 0  # after the point, in a decimal or a time
+    times_are_text: int = 0
+
+
+def _number(text: str) -> float | str:
+    if len(text) <= DIGITS and "e" not in text and "E" not in text:
+        return float(text)
+    number = float(text)
+    if len(text) > 400 or not 1e-300 < abs(number) < 1e300:
+        return text
+    # Trailing zeros count in a whole number, which is more likely an identifier than a quantity.
+    fits = Decimal(f"{number:.{DIGITS}g}") == Decimal(text)
+    return number if fits and (abs(number) < 10**DIGITS or "e" in text.lower()) else text
+
+
+def _scalar(value: Any) -> Any:
+    if type(value) is Raw:
+        return _number(bytes(value).decode())
+    return str(value) if type(value) is int and abs(value) >= 10**DIGITS else value
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _column(column: Column, cells: Cells) -> tuple[Sequence[Any], Measures]:
+    values, kinds = flattened(cells, column.type)
+    places = times_are_text = 0
+    if kinds <= {int, NoneType}:
+        length = len(str(max(map(abs, filter(None, values)), default=0)))
+        return (values if length <= DIGITS else list(map(_scalar, values))), Measures(length + 1)
+    if kinds == {Raw}:
+        texts = to_json(values).decode()[1:-1].split(",")
+        length, values = max(map(len, texts)), list(map(_number, texts))
+    elif int in kinds or Raw in kinds:
+        texts = [bytes(v).decode() for v in values if type(v) is Raw]
+        values = list(map(_scalar, values))
+        length = max(map(_units, map(str, values)))
+    else:
+        texts = list(filter(None, values)) if bool not in kinds else list(map(str, values))
+        length = max(map(len, texts), default=0)
+        if length > CELL_LENGTH // 2:
+            length = max(map(_units, texts))
+    if column.type == "decimal":
+        places = max((len(t.partition(".")[2]) for t in texts if "e" not in t.lower()), default=0)
+    elif column.type == "timestamp" and texts:
+        lines = "\n".join(texts) + "\n"
+        places, times_are_text = 3 * ("." in lines), not UTC_TIMES.fullmatch(lines)
+    return values, Measures(length, places, int(times_are_text))
+
+
+def render(batch: Batch) -> Rendered:
+    columns = list(map(_column, batch.columns, batch.cells))
+    data = msgspec.msgpack.encode([values for values, _ in columns])
+    return Rendered(data, [measures for _, measures in columns])
+
+
+def _pieces(text: str) -> Iterator[str]:
+    while text:
+        piece = text[:CELL_LENGTH].encode("utf-16-le")[: 2 * CELL_LENGTH]
+        yield (head := piece.decode("utf-16-le", errors="ignore"))  # drops half a pair
+        text = text[len(head) :]
+
+
+class SheetColumn:
+    """How a column is shown. Text too long for a cell goes on in further columns beside it."""
+
+    def __init__(self, column: Column, measures: Measures, taken: set[str]) -> None:
+        self.name = column.name
+        self.type = None if measures.times_are_text else column.type
+        self.places = min(measures.places, DIGITS)
+        length = 27 if self.type == "timestamp" else measures.length + self.places
+        self.width = min(max(length + 2, len(self.name) + 4, 9), 60)
+        more = (measures.length - 2) // (CELL_LENGTH - 1) if measures.length > CELL_LENGTH else 0
+        unused = (name for n in count(2) if (name := f"{self.name} (part {n})") not in taken)
+        self.headers = [self.name, *islice(unused, more)]
+
+    def number_format(self) -> str | None:
+        fraction = "." + "0" * self.places if self.places else ""
+        return {
+            "integer": "0",
+            "decimal": f"0{fraction}",
+            "date": "yyyy-mm-dd",
+            "timestamp": f'yyyy-mm-dd hh:mm:ss{fraction} "UTC"',
+        }.get(self.type or "")
+
+    def spread(self, values: list[Any]) -> list[Sequence[Any]]:
+        # As day numbers: given a datetime, the writer drops its fraction of a second.
+        if self.type == "date":
+            zero = DAY_ZERO.toordinal()
+            values = [
+                date.fromisoformat(v).toordinal() - zero if v and v >= FIRST_DAY else v
+                for v in values
+            ]
+        elif self.type == "timestamp":
+            values = [v and (datetime.fromisoformat(v) - DAY_ZERO) / DAY for v in values]
+        if len(self.headers) == 1:
+            return [values]
+        pieces = [_pieces(v) if type(v) is str else iter([v]) for v in values]
+        return [[next(rest, None) for rest in pieces] for _ in self.headers]
+
+
+def _rows(report: Report, columns: list[SheetColumn]) -> Iterator[Iterator[dict[str, Any]]]:
+    # The writer places values by position, so every row has every header, in order.
+    headers = [header for column in columns for header in column.headers]
+    for block in report.blocks(end=0.6):
+        found = dict(zip(block.names, msgspec.msgpack.decode(block.data), strict=True))
+        blank = [None] * block.rows
+        values = [part for c in columns for part in c.spread(found.get(c.name, blank))]
+        yield map(dict, map(zip, repeat(headers), zip(*values, strict=True)))
+
+
+def _about(report: Report, columns: list[SheetColumn], sheets: int) -> list[dict[str, str]]:
+    lines = [*(("Notice", notice) for notice in report.notices), *report.facts]
+    lines.append(("Rows", f"{report.rows:,}" + (f", on {sheets} sheets" if sheets > 1 else "")))
+    lines += [
+        ("Long text", f'"{c.name}" is too long for one cell, and goes on in "{c.headers[1]}".')
+        for c in columns
+        if len(c.headers) > 1
+    ]
+    title = report.title[: limits.NAME_LENGTH] + " " * (report.title == "Report")
+    return [
+        {"Report": label[: limits.NAME_LENGTH], title: piece}
+        for label, value in lines
+        for piece in _pieces(value or " ")
+    ]
+
+
+def write(report: Report, out: Sink) -> None:
+    measured, taken = report.measures(), set(report.names)
+    columns = [SheetColumn(c, Measures(*measured.get(c.name, ())), taken) for c in report.columns]
+    widths = [float(column.width) for column in columns for _ in column.headers]
+    if len(widths) > SHEET_COLUMNS:
+        raise TooLarge(f"The text needs more than Excel's {SHEET_COLUMNS:,} columns. Ask for CSV.")
+    rows: Iterator[dict[str, Any]] = chain.from_iterable(_rows(report, columns))
+    if not report.rows:
+        rows = chain(rows, [dict.fromkeys(report.names)])  # The writer takes headers from a row.
+    names = ["Rows", *(f"Rows {n + 2}" for n in range((report.rows - 1) // SHEET_ROWS))]
+    sheets: list[tuple[str, Any]] = [(name, islice(rows, SHEET_ROWS)) for name in names]
+    sheets[-1] = (names[-1], rows)
+    # A workbook opens on its first sheet, and nobody should miss a notice.
+    about = "Read first" if report.notices else "About"
+    sheets.insert(
+        0 if report.notices else len(sheets), (about, _about(report, columns, len(names)))
+    )
+
+    formats = {
+        column.name: Format().set_num_format(pattern)
+        for column in columns
+        if (pattern := column.number_format())
+    }
+    header = Format().set_bold().set_font_color("#FFFFFF").set_background_color("#1F3A5F")
+    prose = [Format().set_bold().set_align("top"), Format().set_text_wrap().set_align("top")]
+    # Given a stream, the writer would hold the whole file in memory.
+    with tempfile.TemporaryDirectory(prefix="bailee-xlsx-") as folder:
+        path = Path(folder, "report.xlsx")
+        write_worksheets(
+            sheets,
+            path,
+            header_format={"general": header},
+            freeze_panes={name: {"row": 1} for name in names},
+            autofilter=dict.fromkeys(names, bool(columns)),
+            column_widths={**dict.fromkeys(names, widths), about: [24.0, 110.0]},
+            column_formats={**dict.fromkeys(names, formats), about: prose},
+        )
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, out, limits.MIB)

@@ -1,0 +1,269 @@
+"""Reads the YAML and JSON files that people write into pydantic models."""
+
+import difflib
+import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
+
+from core.errors import Invalid
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+MAX_VALUES = 200_000
+WHOLE = "definition"  # the field that a fault of the whole file is reported under
+
+Model = TypeVar("Model", bound=BaseModel)
+Path = tuple[str | int, ...]
+
+_TOO_DEEP = f"This is nested more than {MAX_DEPTH} deep."
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_WORDING = {
+    "missing": "This key is required.",
+    "extra_forbidden": "This is not a known key.",
+    "union_tag_not_found": "This needs the key {discriminator}.",
+    "union_tag_invalid": "{discriminator} must be one of {expected_tags}, not '{tag}'.",
+    "string_type": "This should be text. In YAML, put quotes around text that starts with {{ or [.",
+    **dict.fromkeys(("tuple_type", "list_type"), "This should be a list."),
+    **dict.fromkeys(
+        ("model_type", "dict_type", "model_attributes_type"), "This should hold keys and values."
+    ),
+}
+
+
+class Fault(ValueError):
+    """Raised by a validator to point at a key below the value that it checks."""
+
+    def __init__(self, message: str, *path: str | int) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+class Spec(BaseModel):
+    """The base of every part of a definition: frozen, and strict about its keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict) and cls.model_config["extra"] == "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in data:
+                if key not in known:
+                    close = difflib.get_close_matches(str(key).lower(), known, n=1)
+                    hint = f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
+                    raise Fault(f"This is not a known key. {hint}", key)
+        return data
+
+
+def parse(model: type[Model], source: bytes | str) -> Model:
+    """The model that a YAML or JSON file describes. `Invalid` names the key and its line."""
+    text = _text(source)
+    document = _Document()
+    try:
+        data = json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError):
+        data = document.read(text)  # which also finds the line of a fault in JSON
+    result = _check(model, data)
+    if not isinstance(result, list):
+        return result
+    if not document.lines:
+        with suppress(Invalid):  # the rare JSON that is not YAML goes without line numbers
+            document.read(text)
+    raise _invalid(result, document.lines)
+
+
+def validate(model: type[Model], data: object) -> Model:
+    """The same for a definition that arrives already decoded."""
+    result = _check(model, data)
+    if isinstance(result, list):
+        raise _invalid(result, {})
+    return result
+
+
+def _text(source: bytes | str) -> str:
+    if len(source) > MAX_BYTES:
+        raise Invalid({WHOLE: f"The file is larger than {MAX_BYTES >> 20} MiB."})
+    if isinstance(source, bytes):
+        try:
+            source = source.decode(json.detect_encoding(source))
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise Invalid({WHOLE: f"Line {line}: This is not UTF-8. Save it as UTF-8."}) from None
+    text = re.sub(r"\r+\n?", "\n", source.lstrip("\ufeff"))
+    return re.sub(r"(?m)(?<![ \t])[ \t]++$", "", text)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        raise ValueError
+    return mapping
+
+
+class _Document:
+    """Builds plain data from YAML's events, noting the line of every key."""
+
+    def __init__(self) -> None:
+        self.lines: dict[Path, int] = {}
+        self._anchors: dict[str, Any] = {}
+
+    def read(self, text: str) -> Any:
+        if text.lstrip().startswith("{"):
+            text = text.replace("\t", " ")  # JSON may be indented with tabs
+        try:
+            self._events = iter(YAML(typ="safe", pure=True).parse(text))
+            found = [
+                self._value(next(self._events), ())
+                for event in self._events
+                if isinstance(event, events.DocumentStartEvent)
+            ]
+        except MarkedYAMLError as error:
+            line = error.problem_mark.line + 1
+            problem = str(error.problem).replace("character '\\t'", "a tab")
+            raise Invalid({WHOLE: f"Line {line}: This is not YAML or JSON: {problem}."}) from None
+        except ReaderError as error:
+            line = text.count("\n", 0, error.position) + 1
+            raise Invalid({WHOLE: f"Line {line}: There is a control character here."}) from None
+        except (YAMLError, ValueError, AssertionError):  # as ruamel meets a bad escape or %YAML
+            raise Invalid({WHOLE: "This is not YAML or JSON."}) from None
+        found = [document for document in found if document is not None]
+        if len(found) != 1:
+            raise Invalid({WHOLE: f"The file must hold one definition; it has {len(found)}."})
+        return found[0]
+
+    def _value(self, event: Any, path: Path) -> Any:
+        self.lines.setdefault(path, event.start_mark.line + 1)
+        if len(path) > MAX_DEPTH:
+            raise self._refuse(path, _TOO_DEEP)
+        if isinstance(event, events.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._refuse(path, f"No anchor &{event.anchor} is defined above this.")
+            return self._anchors[event.anchor]
+        if event.tag:
+            raise self._refuse(path, "YAML tags are not used. Put quotes around text with a !.")
+        value: Any
+        if isinstance(event, events.ScalarEvent):
+            value = _scalar(event)
+        elif isinstance(event, events.SequenceStartEvent):
+            value = [self._value(item, (*path, n)) for n, item in enumerate(self._children())]
+        else:
+            value = self._mapping(path)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, path: Path) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        for key in self._children():
+            if not isinstance(key, events.ScalarEvent):
+                raise self._refuse(path, "A key must be plain text.")
+            place = (*path, key.value)
+            self.lines[place] = key.start_mark.line + 1
+            if key.value in mapping:
+                raise self._refuse(place, "This key is given twice.")
+            mapping[key.value] = self._value(next(self._events), place)
+        merged = mapping.pop("<<", {})
+        if not isinstance(merged, dict) or len(merged) > 100:
+            raise self._refuse((*path, "<<"), "This must name one anchor of up to 100 keys.")
+        return merged | mapping
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), events.CollectionEndEvent):
+            yield event
+
+    def _refuse(self, path: Path, message: str) -> Invalid:
+        return _invalid([(path, message)], self.lines)
+
+
+def _scalar(event: Any) -> object:
+    """Text stays as typed (no, 007, 1.10, 12:30, dates) unless nothing is lost by converting."""
+    text: str = event.value
+    if event.style:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if re.fullmatch(r"-?[0-9]{1,100}(\.[0-9]+)?", text):
+        number = float(text) if "." in text else int(text)
+        if str(number) == text:
+            return number
+    return text
+
+
+def _check(model: type[Model], data: object) -> Model | list[tuple[Path, str]]:
+    """The model, or else the faults."""
+    if fault := _past_limits(data):
+        return [fault]
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        return [_explain(details, data) for details in error.errors()[:20]]
+
+
+def _past_limits(data: object) -> tuple[Path, str] | None:
+    # Counted on the data and not the file, since anchors can multiply a small one.
+    waiting: list[tuple[Path, object]] = [((), data)]
+    values = size = 0
+    while waiting:
+        path, value = waiting.pop()
+        if len(path) > MAX_DEPTH:
+            return path, _TOO_DEEP
+        if isinstance(value, dict | list):
+            values += len(value)
+            if values > MAX_VALUES:
+                return (), f"This holds more than {MAX_VALUES:,} values."
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            waiting += [((*path, key), item) for key, item in items]
+        elif isinstance(value, float) and not math.isfinite(value):
+            return path, "This is not a finite number."
+        for text in (*path[-1:], value):
+            if isinstance(text, str):
+                size += len(text)
+                if size > MAX_BYTES:
+                    return (), f"This holds more than {MAX_BYTES >> 20} MiB of text."
+                if _UNSTORABLE.search(text):
+                    return path, "This holds NUL or half of a surrogate pair."
+    return None
+
+
+def _explain(details: ErrorDetails, data: Any) -> tuple[Path, str]:
+    context, location = details.get("ctx", {}), details["loc"]
+    path: list[str | int] = []
+    for part in location:  # which also names the branches of unions, unlike the file
+        if (isinstance(data, dict) and part in data) or (
+            isinstance(data, list) and isinstance(part, int) and part < len(data)
+        ):
+            path.append(part)
+            data = data[part]  # type: ignore[index]
+    if details["type"] == "missing":
+        path.append(location[-1])
+    if isinstance(cause := context.get("error"), ValueError):
+        return (*path, *getattr(cause, "path", ())), str(cause)
+    if details["type"] in _WORDING:
+        return tuple(path), _WORDING[details["type"]].format(**context)
+    return tuple(path), details["msg"].replace("Input should", "This should") + "."
+
+
+def _invalid(faults: list[tuple[Path, str]], lines: dict[Path, int]) -> Invalid:
+    fields: dict[str, list[str]] = {}
+    for path, message in faults:
+        name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+        known = (lines[path[:n]] for n in range(len(path), -1, -1) if path[:n] in lines)
+        line = next(known, None)
+        fields.setdefault(_shown(name.removeprefix(".")) or WHOLE, []).append(
+            _shown(f"Line {line}: {message}" if line else message)
+        )
+    return Invalid(fields)
+
+
+def _shown(text: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:500])

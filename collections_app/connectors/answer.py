@@ -1,0 +1,166 @@
+"""One answer from a provider, read once, and the questions that are asked of it."""
+
+import itertools
+import re
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from collections_app.connectors import pointers
+from collections_app.connectors.pointers import path_of
+from collections_app.connectors.values import When
+
+MAX_RECORDS = 1_000_000  # on one page
+EXCERPT = 1 << 16
+ERROR_KEYS = ("/error", "/errors")
+
+_RECORDS = msgspec.json.Decoder(list[Raw])
+_WHOLE = msgspec.json.Decoder(Raw)
+
+
+class Crowded(Exception):
+    pass
+
+
+@lru_cache(maxsize=256)
+def _decoder(records: str | None, others: tuple[str, ...]) -> Callable[[bytes], Any]:
+    wanted: dict[pointers.Path, Any] = {path_of(pointer): Raw for pointer in others}
+    if records == "":
+        return _RECORDS.decode  # any other pointer leads into the list
+    if records is not None:
+        inside = path_of(records)
+        wanted = {path: kind for path, kind in wanted.items() if path[: len(inside)] != inside}
+        wanted[inside] = list[Raw] | None
+    return msgspec.json.Decoder(pointers.shape(wanted)).decode
+
+
+def _decode(body: bytes, decode: Callable[[bytes], Any]) -> Any:
+    try:
+        return decode(body)
+    except msgspec.ValidationError:  # JSON, but not of the shape expected
+        return _WHOLE.decode(body)
+
+
+def read(body: bytes, records: str | None, others: tuple[str, ...] = ()) -> Any:
+    """The root to `pick` from. Raises DecodeError if the body is not JSON."""
+    decode = _decoder(records, others)
+    if pointers.is_utf8(body):
+        with suppress(msgspec.DecodeError):
+            return _decode(body, decode)
+    return _decode(pointers.mend(body), decode)
+
+
+def records_in(root: Any, pointer: str) -> list[Raw] | None:
+    """None if nothing is at `pointer`. Raises ValidationError if it is not a list."""
+    found = pointers.pick(root, path_of(pointer))
+    if isinstance(found, Raw):
+        return None if bytes(memoryview(found)[:4]) == b"null" else _RECORDS.decode(found)
+    return found  # type: ignore[no-any-return]
+
+
+def _refuse_crowd(body: bytes, pointer: str) -> None:
+    """Tens of millions of tiny records would cost far more memory than their body."""
+    if len(body) < 2 * MAX_RECORDS or body.count(b",") < MAX_RECORDS:
+        return
+    counter = itertools.count(1)
+
+    class Counted(msgspec.Struct, gc=False):
+        def __post_init__(self) -> None:
+            if next(counter) > MAX_RECORDS:
+                raise Crowded
+
+    try:
+        msgspec.json.decode(body, type=pointers.shape({path_of(pointer): list[Counted] | None}))
+    except msgspec.ValidationError as error:
+        if str(error).endswith("]`"):  # a record that is no object, and so cannot be counted
+            raise Crowded from None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        if (mended := pointers.mend(body)) != body:
+            _refuse_crowd(mended, pointer)
+
+
+class Answer:
+    def __init__(
+        self,
+        url: str,
+        status: int,
+        headers: Mapping[str, str],
+        body: bytes,
+        *,
+        records: str | None = None,
+        wanted: tuple[str, ...] = (),
+    ) -> None:
+        """`wanted` lists every pointer that will be asked for."""
+        self.url, self.status, self.headers = url, status, headers
+        self.ok = 200 <= status < 300
+        self.excerpt = body[:EXCERPT]
+        self.records: list[Raw] | None = None
+        self.flaw = ""  # why the body is of no use
+        self.cut_short = False
+        self._root = None
+        try:
+            if records is not None:
+                _refuse_crowd(body, records)
+            self._root = read(body, records, (*wanted, *ERROR_KEYS))
+            if records is not None:
+                self.records = records_in(self._root, records)
+        except msgspec.ValidationError:
+            self.flaw = f"has no list at {records or 'its root'}"
+        except msgspec.DecodeError:
+            # A cut can fall anywhere, so any JSON that starts well is given another try.
+            self.cut_short = self.excerpt.lstrip()[:1] in (b"", b"{", b"[")
+            self.flaw = "is cut short or damaged" if self.cut_short else "is not JSON"
+        except RecursionError:
+            self.flaw = "is nested too deeply"
+        except Crowded:
+            self.flaw = f"holds more than {MAX_RECORDS:,} records"
+
+    def close(self) -> None:
+        """Lets go of the body, which the traceback of an error would otherwise keep."""
+        self._root = self.records = None
+
+    @property
+    def count(self) -> int:
+        return len(self.records or ())
+
+    @property
+    def fingerprint(self) -> str:
+        check = 0
+        for record in self.records or ():
+            check = zlib.crc32(record, check)
+        return f"{self.count}:{sum(map(len, self.records or ()))}:{check}"
+
+    @cached_property
+    def text(self) -> str:
+        return self.excerpt.decode(errors="replace")
+
+    @property
+    def is_html(self) -> bool:
+        return bool(re.match(r"\W*<(!doctype html|html|head|body)", self.text, re.IGNORECASE))
+
+    def at(self, pointer: str) -> Any:
+        found = pointers.pick(self._root, path_of(pointer))
+        if isinstance(found, Raw) and len(found) > EXCERPT:
+            return ["too long to read"]
+        return pointers.plain(found)
+
+    def meets(self, conditions: Iterable[When]) -> bool:
+        return any(map(self.holds, conditions))
+
+    def holds(self, when: When) -> bool:
+        if when.status and self.status not in when.status:
+            return False
+        if when.header is not None:
+            value = self.headers.get(when.header)
+        else:
+            value = self.text if when.at is None else self.at(when.at)
+        if when.contains and not any(part.lower() in str(value).lower() for part in when.contains):
+            return False
+        if when.equals:
+            return any(value == one or str(value) == str(one) for one in when.equals)
+        return bool(value) or (when.header is None and when.at is None)

@@ -1,0 +1,33 @@
+"""How a step can go wrong. Messages are short, printable and free of secrets."""
+
+
+class ProviderError(Exception):
+    pass
+
+
+class Transient(ProviderError):
+    """A 5xx, a time-out, or a broken connection or body: worth a retry."""
+
+
+class Failed(ProviderError):
+    """Trying again will not help."""
+
+
+class CursorRejected(ProviderError):
+    """The provider no longer knows the saved place, so the slice must start again."""
+
+
+class Later(ProviderError):
+    """Nothing is wrong: take the same step again in `wait` seconds."""
+
+    def __init__(self, wait: float, message: str = "") -> None:
+        super().__init__(message or f"The provider asked for a wait of {wait:g} s.")
+        self.wait = wait
+
+
+class Throttled(Later):
+    pass
+
+
+class NotReady(Later):
+    """The provider is still running a query that was submitted."""

@@ -1,0 +1,99 @@
+"""Reads a few JSON Pointers out of a body in one pass, building nothing for the rest."""
+
+import codecs
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from jsonpointer import JsonPointer
+from msgspec import Raw
+
+Path = tuple[str, ...]
+
+_LEVEL = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | str | float | bool | None)
+_VALUE = msgspec.json.Decoder(float_hook=Decimal)
+_NOT_A_FIELD = re.compile(r'^\d+$|^-$|["\\\x00-\x1f]')
+_UNPAIRED = re.compile(
+    rb"\\ud[89ab]..\\ud[c-f]..|\\\\|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE | re.DOTALL
+)
+_CONTROL = [code for code in range(32) if code not in b"\t\r\n"]
+
+
+@lru_cache(maxsize=1024)
+def path_of(pointer: str) -> Path:
+    return tuple(JsonPointer(pointer).parts)
+
+
+def shape(wanted: Mapping[Path, Any]) -> Any:
+    """A type that holds each path as the type given. What a Struct cannot say is left Raw."""
+    if set(wanted) == {()}:
+        return wanted[()]
+    if not all(path and not _NOT_A_FIELD.search(path[0]) for path in wanted):
+        return Raw
+    below: dict[str, dict[Path, Any]] = defaultdict(dict)
+    for path, kind in wanted.items():
+        below[path[0]][path[1:]] = kind
+    names = {f"field{n}": key for n, key in enumerate(below)}
+    fields = [(name, shape(below[key]), None) for name, key in names.items()]
+    namespace = {"attributes": {key: name for name, key in names.items()}}
+    return msgspec.defstruct("Node", fields, rename=names, namespace=namespace, gc=False) | None
+
+
+def pick(node: Any, path: Path) -> Any:
+    """What is at `path` in a decoded shape or in Raw JSON; None if nothing is."""
+    for key in path:
+        if isinstance(node, Raw):
+            try:
+                node = _LEVEL.decode(node)
+            except msgspec.ValidationError:  # a number out of range
+                return None
+        if isinstance(node, msgspec.Struct):
+            node = getattr(node, node.attributes[key])  # type: ignore[attr-defined]
+        elif isinstance(node, dict):
+            node = node.get(key)
+        elif isinstance(node, list) and node and key == "-":
+            node = node[-1]
+        elif isinstance(node, list) and key.isdecimal() and int(key) < len(node):
+            node = node[int(key)]
+        else:
+            return None
+    return node
+
+
+def plain(node: Any) -> Any:
+    """Python values, with fractions as Decimal so that no digit is lost."""
+    if not isinstance(node, Raw):
+        return node
+    try:
+        return _VALUE.decode(node)
+    except (msgspec.ValidationError, ArithmeticError):  # a number of thousands of digits
+        return bytes(node).decode()
+
+
+def is_utf8(body: bytes) -> bool:
+    if body.isascii():
+        return True
+    decoder, view = codecs.getincrementaldecoder("utf-8")(), memoryview(body)
+    try:
+        for start in range(0, len(body), 1 << 16):
+            decoder.decode(view[start : start + (1 << 16)])
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def mend(body: bytes) -> bytes:
+    """A copy that msgspec can read, with visible escapes for what is not Unicode.
+
+    An escape and not a replacement character, so that keys which differ stay different.
+    """
+    body = body.removeprefix(codecs.BOM_UTF8)
+    if not is_utf8(body):
+        body = body.decode(errors="surrogateescape").encode(errors="backslashreplace")
+    for code in _CONTROL:
+        body = body.replace(bytes([code]), b"\\u%04x" % code)
+    return _UNPAIRED.sub(lambda found: b"\\" + found[1] if found[1] else found[0], body)

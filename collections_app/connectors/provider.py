@@ -1,0 +1,189 @@
+"""A connector with one customer's settings and secrets: the engine's front door."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, BinaryIO
+
+import msgspec
+
+from collections_app.connectors import templates, verdict
+from collections_app.connectors.answer import EXCERPT, Answer
+from collections_app.connectors.checkpoint import Checkpoint
+from collections_app.connectors.definition import Definition, EndpointDefinition
+from collections_app.connectors.errors import Failed, ProviderError
+from collections_app.connectors.secrets import Secrets
+from collections_app.connectors.session import Request, Session, pointers_of
+from collections_app.connectors.step import Step
+from core.errors import Invalid
+from core.outbound.client import Client, Response
+
+_REQUEST_ID = re.compile(r"(?i)(?!.*client)(.+-)?req(uest)?-?id")
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """One answer to keep as evidence. `body` is open until the `with` block ends."""
+
+    body: BinaryIO
+    size: int
+    method: str
+    url: str
+    status: int
+    request_id: str | None
+    fetched_at: datetime
+    records: int  # 0 also for a page of parents, a query's status and a page that was repeated
+    next: dict[str, Any] | None  # None only on the provider's own end signal
+    echoes_secret: bool
+    skipped: str | None = None
+
+
+class Provider:
+    """Takes single steps, and never waits or retries. Threads may share one."""
+
+    def __init__(
+        self,
+        definition: Definition,
+        *,
+        settings: Mapping[str, Any],
+        secrets: Mapping[str, Any],
+        client: Client,
+        filters: Mapping[str, Any] | None = None,
+        before_request: Callable[[EndpointDefinition | None], object] | None = None,
+    ) -> None:
+        """Raises `Failed` if the settings, secrets or filters do not fit the definition."""
+        self.definition = definition
+        self._before = before_request or (lambda endpoint: None)
+        try:
+            settings = definition.clean_settings(settings)
+            secrets = definition.clean_secrets(secrets)
+            parts = _parts(definition.secrets, secrets)
+            values = settings | secrets | parts | _parts(definition.settings, settings)
+            self._secrets = Secrets(secrets, parts)
+            self._session = Session(definition, values, self._secrets, client)
+            self._values = values | definition.clean_filters(filters or {})
+        except Invalid as invalid:
+            raise Failed(str(invalid)) from None
+
+    def check(self) -> None:
+        """Makes the credential test call. Without one, signs in or tries the first endpoint."""
+        definition = self.definition
+        if definition.check is None and not self._session.exchanges:
+            now = datetime.now(UTC)
+            return self.probe(definition.endpoints[0], since=now, until=now)
+        with self._in_safe_words():
+            if definition.check is None:
+                self._session.sign_in()
+                return None
+            base = templates.address(definition.base_url, self._values)
+            request = Request(templates.join(base, definition.check, self._values))
+            request, response = self._session.send(request, partial(self._before, None))
+            wanted = pointers_of(definition.throttle_when, definition.failure_when)
+            with response, response.content() as body:
+                answer = Answer(request.url, response.status, response.headers, body, wanted=wanted)
+                verdict.raise_if_passing(answer, definition.throttle_when)
+                if answer.is_html or verdict.is_refusal(answer, definition.failure_when):
+                    raise Failed(verdict.quote(answer))
+                if answer.cut_short and body:
+                    verdict.raise_if_flawed(answer)
+        return None
+
+    def probe(
+        self, endpoint: EndpointDefinition, *, since: datetime | None, until: datetime
+    ) -> None:
+        """Raises unless the credentials can read the endpoint. Changes nothing at the provider."""
+        with self._in_safe_words():
+            step = self._step(endpoint, since, until, Checkpoint())
+            request, response = self._session.send(step.probe(), partial(self._before, endpoint))
+            with response, self._read(step, request, response) as (answer, _):
+                step.judge(answer)
+                following = step.outcome(answer).next if endpoint.parent else None
+            if following and following.parents:  # its records may need another permission
+                step = self._step(endpoint, since, until, following)
+                self._take(step, endpoint).body.close()
+
+    @contextmanager
+    def fetch(
+        self,
+        endpoint: EndpointDefinition,
+        *,
+        since: datetime | None,
+        until: datetime,
+        checkpoint: Mapping[str, Any] | None = None,
+    ) -> Iterator[Fetched]:
+        """One step. Give its `next` as the checkpoint of the following one."""
+        with self._in_safe_words():
+            at = msgspec.convert(checkpoint or {}, Checkpoint)
+            fetched = self._take(self._step(endpoint, since, until, at), endpoint)
+        with fetched.body:
+            yield fetched
+
+    def _step(
+        self, endpoint: EndpointDefinition, since: datetime | None, until: datetime, at: Checkpoint
+    ) -> Step:
+        return Step(self.definition, endpoint, self._values, self._secrets, (since, until), at)
+
+    def _take(self, step: Step, endpoint: EndpointDefinition) -> Fetched:
+        request, response = self._session.send(step.request(), partial(self._before, endpoint))
+        fetched_at = datetime.now(UTC)
+        try:
+            with self._read(step, request, response) as (answer, echoes_secret):
+                outcome = step.outcome(answer)
+        except BaseException:
+            response.close()
+            raise
+        ids = (response.headers[name] for name in response.headers if _REQUEST_ID.fullmatch(name))
+        return Fetched(
+            body=response.body,
+            size=response.size,
+            method=request.method,
+            url=re.sub("[\0-\x20]", lambda c: f"%{ord(c[0]):02X}", self._secrets.hide(request.url)),
+            status=response.status,
+            request_id=self._secrets.message(next(ids, ""))[:200] or None,
+            fetched_at=fetched_at,
+            records=outcome.records,
+            next=msgspec.json.decode(msgspec.json.encode(outcome.next)),
+            echoes_secret=echoes_secret,
+            skipped=outcome.skipped,
+        )
+
+    @contextmanager
+    def _read(
+        self, step: Step, request: Request, response: Response
+    ) -> Iterator[tuple[Answer, bool]]:
+        """The answer, and whether it repeats a secret."""
+        with response.content() as body:
+            echoes_secret = self._secrets.echoed_in(body)
+            answer = Answer(
+                request.url,
+                response.status,
+                response.headers,
+                body if response.status < 300 else body[:EXCERPT],
+                records=step.records_pointer,
+                wanted=tuple(step.wanted()),
+            )
+            del body  # or it would outlive this thread's turn with a large one
+            with closing(answer):
+                yield answer, echoes_secret
+
+    @contextmanager
+    def _in_safe_words(self) -> Iterator[None]:
+        try:
+            yield
+        except ProviderError as error:
+            error.args = (self._secrets.message(str(error)),)
+            raise error from None
+        except templates.Unfit as unfit:
+            raise Failed(f"{unfit.name}: {unfit}") from None
+
+
+def _parts(specs: Mapping[str, Any], values: Mapping[str, str]) -> dict[str, str]:
+    return {
+        f"{name}.{part}": text
+        for name, value in values.items()
+        if specs[name].parts
+        for part, text in specs[name].split(value).items()
+    }

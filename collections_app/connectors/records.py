@@ -1,0 +1,85 @@
+"""Reads the records of a stored page."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from collections_app.connectors import answer, pointers
+from collections_app.connectors.endpoint import EndpointDefinition
+from collections_app.connectors.pointers import Path, path_of
+from collections_app.connectors.templates import EPOCH
+
+Mark = tuple[bytes | None, datetime | None]
+
+_canonical = msgspec.json.Encoder(order="sorted", decimal_format="number").encode
+
+
+def records_of(endpoint: EndpointDefinition, body: bytes) -> list[Raw]:
+    """Each record as JSON that msgspec can decode: what is not Unicode is a visible escape."""
+    return answer.records_in(answer.read(body, endpoint.records), endpoint.records) or []
+
+
+def marks_of(endpoint: EndpointDefinition, body: bytes) -> list[Mark]:
+    """Each record's key and time, in the order of `records_of`."""
+    wanted = endpoint.key if endpoint.time is None else (*endpoint.key, endpoint.time)
+    paths = tuple(map(path_of, wanted))
+    records = None
+    if paths:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, ArithmeticError):
+            root = _decoder(endpoint.records, paths)(body)
+            records = pointers.pick(root, path_of(endpoint.records))
+    if not isinstance(records, list):  # an odd page is read record by record
+        records = records_of(endpoint, body)
+    columns = [_column(records, path) for path in paths]
+    nothing = [None] * len(records)
+    times = nothing if endpoint.time is None else list(map(time_of, columns.pop()))
+    # A blank is no identity: taking it for one would make different records duplicates.
+    keys = [
+        None if None in parts or "" in parts else _canonical(parts)
+        for parts in zip(*columns, strict=True)
+    ]
+    return list(zip(keys or nothing, times, strict=True))
+
+
+def time_of(value: object) -> datetime | None:
+    """A time in UTC, from ISO 8601 text or a count since 1970 in s, ms, µs or ns."""
+    try:
+        if isinstance(value, str) and value[4:5] == "-":
+            try:
+                moment = datetime.fromisoformat(value)
+            except ValueError:
+                moment = datetime.fromisoformat(value.upper().replace(" UTC", "Z"))
+            if moment.tzinfo is UTC:
+                return moment
+            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        if isinstance(value, str | int | float | Decimal) and not isinstance(value, bool):
+            count = value if isinstance(value, int) else Decimal(str(value))
+            # The units cannot be confused for any time from 1973 to the year 5000.
+            for per_second in (1, 10**3, 10**6, 10**9):
+                if 10**8 <= count / per_second < 10**11:
+                    return EPOCH + timedelta(microseconds=int(count * 10**6 // per_second))
+    except (ValueError, ArithmeticError):
+        pass
+    return None
+
+
+@lru_cache(maxsize=256)
+def _decoder(records: str, paths: tuple[Path, ...]) -> Callable[[bytes], Any]:
+    record = pointers.shape(dict.fromkeys(paths, Any))
+    page = pointers.shape({path_of(records): list[record]})  # type: ignore[valid-type]
+    return msgspec.json.Decoder(page, float_hook=Decimal).decode
+
+
+def _column(records: list[Any], path: Path) -> list[Any]:
+    if len(path) == 1 and records and isinstance(records[0], msgspec.Struct):
+        name = records[0].attributes[path[0]]  # type: ignore[attr-defined]
+        values = [getattr(record, name, None) for record in records]
+        if Raw not in set(map(type, values)):
+            return values
+    return [pointers.plain(pointers.pick(record, path)) for record in records]

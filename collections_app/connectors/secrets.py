@@ -1,0 +1,118 @@
+"""Keeps secrets and tokens out of messages, recorded URLs and checkpoints."""
+
+import base64
+import html
+import json
+import re
+from collections.abc import Iterator, Mapping
+from urllib.parse import quote, quote_plus, unquote
+
+HIDDEN = "[secret]"
+MAX_MESSAGE = 500
+_DISTINCT = 8  # a shorter secret turns up in ordinary text by chance
+_TOKENS_KEPT = 16
+_MARK = re.compile(r"\{\{([\w. -]+):(\d)\}\}")
+_JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/nrt])+')
+
+
+def _spellings(secret: str) -> list[str]:
+    """The ways a secret is written into a URL. Checkpoints refer to them by position."""
+    encoded = quote(secret, safe="")
+    lower = re.sub("%..", lambda found: found[0].lower(), encoded)
+    others = (quote(secret), quote_plus(secret), quote(secret, safe="$:,"), quote(encoded))
+    return [encoded, secret, lower, *others]
+
+
+def _disguises(secret: str) -> Iterator[str]:
+    yield from _spellings(secret)
+    escaped = json.dumps(secret)[1:-1]
+    yield from (escaped, escaped.replace("/", "\\/"), html.escape(secret))
+    if len(secret) < _DISTINCT:
+        return
+    data = secret.encode()
+    yield from (data.hex(), data.hex().upper())
+    yield from re.findall(r"[A-Za-z0-9+/]{64}", secret)  # the lines of a key
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(data).decode().rstrip("=")
+        for shift in range(3):  # inside longer base64 it can start at any of three offsets
+            yield encode(data[shift:][: (len(data) - shift) // 3 * 3]).decode()
+
+
+def _unescaped(text: str) -> str:
+    text = _JSON_ESCAPE.sub(lambda found: str(json.loads(f'"{found[0]}"')), text)
+    return unquote(unquote(html.unescape(text)))
+
+
+class Secrets:
+    def __init__(self, secrets: Mapping[str, str], parts: Mapping[str, str]) -> None:
+        """`parts` of JSON secrets are hidden too, but may be public: an account's name."""
+        self._given, self._parts = dict(secrets), dict(parts)
+        self._tokens: list[str] = []
+        self._index()
+
+    def add(self, token: str) -> None:
+        """A credential made from the secrets. Callers take turns; readers need not."""
+        if token and token not in self._given.values():
+            self._tokens = [*self._tokens[-_TOKENS_KEPT:], token]
+            self._index()
+
+    def _index(self) -> None:
+        watched = [*self._given.values(), *self._tokens]
+        forms = {form for one in (*watched, *self._parts.values()) for form in _disguises(one)}
+        self._forms = sorted(filter(None, forms), key=len, reverse=True)
+        # No escaping changes letters and digits, so one quick search rules a secret out.
+        self._needles = {
+            max(re.findall(rb"[A-Za-z0-9]*", secret.encode()), key=len)[-64:]: secret
+            for secret in (*self._given.values(), *self._tokens[-2:])
+            if len(secret) >= _DISTINCT
+        }
+
+    def echoed_in(self, body: bytes) -> bool:
+        return any(
+            needle in body and any(form.encode() in body for form in _disguises(secret))
+            for needle, secret in self._needles.items()
+        )
+
+    def hide(self, text: str) -> str:
+        text = self._replace(text)
+        plain = _unescaped(text)
+        hidden = self._replace(plain)
+        return text if hidden == plain else hidden
+
+    def _replace(self, text: str) -> str:
+        for form in self._forms:
+            if len(form) >= _DISTINCT:
+                text = text.replace(form, HIDDEN)
+            elif form in text:
+                alone = rf"(?<![A-Za-z0-9\[]){re.escape(form)}(?![A-Za-z0-9])"
+                text = re.sub(alone, HIDDEN, text)
+        return text
+
+    def message(self, text: str) -> str:
+        """Fit to show and to store: one short printable line."""
+        text = " ".join(self.hide(text).split())
+        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: MAX_MESSAGE + 1])
+        return shown if len(shown) <= MAX_MESSAGE else shown[: MAX_MESSAGE - 1] + "…"
+
+    def _named(self) -> dict[str, str]:
+        return self._given | self._parts | {"access token": "".join(self._tokens[-1:])}
+
+    def seal(self, text: str) -> str:
+        """Text for a checkpoint: ASCII, with marks where secrets stood. `unseal` undoes it."""
+        forms = {
+            form: f"{{{{{name}:{number}}}}}"
+            for name, secret in self._named().items()
+            for number, form in reversed(list(enumerate(_spellings(secret))))
+            if len(form) > 3 and form in text
+        }
+        longest_first = sorted(forms, key=len, reverse=True)
+        pieces = re.split(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})", text)
+        return "".join(forms.get(piece) or quote(piece, safe="/:?&=$,@+") for piece in pieces)
+
+    def unseal(self, text: str) -> str:
+        if "{{" not in text:
+            return unquote(text)
+        named = self._named()
+        return unquote(
+            _MARK.sub(lambda mark: quote(_spellings(named.get(mark[1], ""))[int(mark[2])]), text)
+        )

@@ -1,0 +1,232 @@
+"""One step through an endpoint: which request comes next, and where its answer leads."""
+
+import math
+import re
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from collections_app.connectors import pointers, templates, verdict
+from collections_app.connectors.answer import Answer
+from collections_app.connectors.checkpoint import Checkpoint, Place
+from collections_app.connectors.definition import Definition
+from collections_app.connectors.endpoint import Call, EndpointDefinition, Job, Listing, Parent
+from collections_app.connectors.errors import CursorRejected, Failed, NotReady
+from collections_app.connectors.paging import Astray, ByParameter, Counted, Linked
+from collections_app.connectors.secrets import Secrets
+from collections_app.connectors.session import Request, elsewhere, pointers_of
+
+STALE_SECONDS = 300
+_ABOUT_THE_CURSOR = re.compile(r"(?i)cursor|(skip|page|next)\W?_?token|continuation|expired")
+
+
+class Outcome(NamedTuple):
+    next: Checkpoint | None
+    records: int = 0
+    skipped: str | None = None
+
+
+class Step:
+    def __init__(
+        self,
+        definition: Definition,
+        endpoint: EndpointDefinition,
+        values: dict[str, Any],
+        secrets: Secrets,
+        window: tuple[datetime | None, datetime],
+        checkpoint: Checkpoint,
+    ) -> None:
+        self._endpoint, self._secrets, self._at = endpoint, secrets, checkpoint
+        self._base = templates.address(endpoint.base_url or definition.base_url, values)
+        self._throttle_when = (*endpoint.throttle_when, *definition.throttle_when)
+        self._failure_when = (*endpoint.failure_when, *definition.failure_when)
+        self._values = dict(values)
+        self._choose_variant()
+        if endpoint.windowed:
+            self._choose_window(*window, endpoint.time_format or definition.time_format)
+        if checkpoint.parents:
+            self._values["parent"] = secrets.unseal(checkpoint.parents[0])
+        if checkpoint.job is not None:
+            self._values["job"] = secrets.unseal(checkpoint.job)
+
+        self._job = None if checkpoint.ready else endpoint.job
+        self._listing: Listing = endpoint
+        self._place = checkpoint.place
+        if endpoint.parent and not checkpoint.parents:
+            self._listing, self._place = endpoint.parent, checkpoint.parent_place or Place()
+
+    def _choose_variant(self) -> None:
+        """A filter with many values is fetched value by value, unless a body takes them all."""
+        calls = (self._endpoint, self._endpoint.parent, self._endpoint.job)
+        names = templates.names([(call.path, call.params) for call in calls if call])
+        lists = sorted(name for name in names if isinstance(self._values.get(name), list))
+        self._variants = math.prod(len(self._values[name]) for name in lists)
+        rest = self._at.variant
+        for name in lists:
+            rest, index = divmod(rest, len(self._values[name]))
+            self._values[name] = self._values[name][index]
+
+    def _choose_window(self, since: datetime | None, until: datetime, time_format: str) -> None:
+        endpoint, now = self._endpoint, datetime.now(UTC)
+        if self._at.since:
+            since = datetime.fromisoformat(self._at.since)
+        elif since is None or (endpoint.reach and since < now - endpoint.reach):
+            # Never left out: providers then choose a short window of their own, and say nothing.
+            reach = endpoint.reach or endpoint.retention_for(self._values)
+            since = now - reach if reach else templates.EPOCH
+            self._at = replace(self._at, since=since.isoformat())
+        self._values["since"] = templates.instant(since, time_format, round_up=False)
+        self._values["until"] = templates.instant(max(since, until), time_format, round_up=True)
+
+    def request(self) -> Request:
+        if self._at.finished:
+            raise Failed(self._at.shortfall)
+        if self._job:
+            return self._build(self._job if self._at.job is None else Call(path=self._job.poll))
+        paging, position = self._listing.pagination, self._place.position
+        if isinstance(position, str):
+            position = self._secrets.unseal(position)
+        if isinstance(paging, Linked) and position is not None:
+            if other := elsewhere(str(position), self._base):  # the address has been corrected
+                raise CursorRejected(f"The saved link leads to another origin, {other}.")
+            return Request(str(position), self._build(self._listing).body)
+        if isinstance(paging, Counted) and position is None:
+            position = paging.start
+        if isinstance(paging, ByParameter) and position is not None:
+            return self._build(self._listing, {paging.param: position}, in_body=paging.in_body)
+        return self._build(self._listing)
+
+    def probe(self) -> Request:
+        return self._build(Call(path=self._job.probe)) if self._job else self.request()
+
+    def _build(
+        self, call: Call, paging: dict[str, Any] | None = None, *, in_body: bool = False
+    ) -> Request:
+        params = templates.query(call.params, self._values)
+        body = templates.body(call.body, self._values)
+        (body if in_body else params).update(paging or {})
+        url = templates.with_query(templates.join(self._base, call.path, self._values), params)
+        return Request(url, None if body is None else msgspec.json.encode(body))
+
+    @property
+    def records_pointer(self) -> str | None:
+        return None if self._job else self._listing.records
+
+    def wanted(self) -> Iterator[str]:
+        """Every other pointer that `judge` and `outcome` may read."""
+        yield from pointers_of(self._throttle_when, self._failure_when, self._endpoint.skip_when)
+        if job := self._job:
+            yield from (job.id, *pointers_of(job.done_when, job.failed_when, job.truncated_when))
+        else:
+            yield from pointers_of(self._listing.empty_when)
+            yield from self._listing.pagination.pointers if self._listing.pagination else ()
+
+    def judge(self, answer: Answer) -> None:
+        """Raises unless the answer is one to keep."""
+        verdict.raise_if_passing(answer, self._throttle_when)
+        if self._job and self._at.job is not None and answer.meets(self._job.failed_when):
+            raise CursorRejected(f"The provider's query failed. {verdict.quote(answer)}")
+        if verdict.is_refusal(answer, self._failure_when, self.records_pointer):
+            raise (CursorRejected if self._rejects_cursor(answer) else Failed)(
+                verdict.quote(answer)
+            )
+        empty = not self._job and answer.meets(self._listing.empty_when)
+        if not (empty and answer.status == 204):
+            verdict.raise_if_flawed(answer)
+        if not self._job and answer.records is None and not empty:
+            raise Failed(verdict.quote(answer, f"has no records at {self._listing.records}"))
+
+    def _rejects_cursor(self, answer: Answer) -> bool:
+        if self._at.job is not None and answer.status in (404, 410):
+            return True
+        if self._place.position is None or isinstance(self._listing.pagination, Counted):
+            return False
+        if answer.status == 410:
+            return True
+        doubtful = answer.status in (400, 404, 409, 422)
+        stale = time.time() - self._place.saved_at > STALE_SECONDS
+        blamed = bool(_ABOUT_THE_CURSOR.search(answer.text))
+        return (doubtful and (stale or blamed)) or (answer.ok and blamed)
+
+    def outcome(self, answer: Answer) -> Outcome:
+        at = self._at
+        # Only a first page can be skipped: a refusal half-way would leave records missing.
+        first = at.parents and at.place.position is None
+        if first and not answer.records and answer.meets(self._endpoint.skip_when):
+            words = f"{self._values['parent']}: {verdict.quote(answer)}"
+            return Outcome(self._after_listing(), skipped=self._secrets.message(words))
+        self.judge(answer)
+        if self._job:
+            return Outcome(self._after_job(self._job, answer))
+        place = self._after_page(answer)
+        repeated = bool(self._place.stored) and self._place.stored == answer.fingerprint
+        if isinstance(self._listing, Parent):
+            parents = () if repeated else tuple(self._parents(self._listing, answer))
+            at = replace(at, parent_place=place, parents=parents)
+            return Outcome(at if place or parents else self._after_variant())
+        following = replace(at, place=place) if place else self._after_listing()
+        return Outcome(following, 0 if repeated else answer.count)
+
+    def _after_page(self, answer: Answer) -> Place | None:
+        paging, place = self._listing.pagination, self._place
+        if paging is None:
+            return None
+        try:
+            position = paging.after(answer, place.position, place.records + answer.count)
+            if position is None:
+                return None
+            mark = str(position)
+            if isinstance(paging, Linked):
+                if other := elsewhere(mark, self._base):
+                    raise Astray(f"The next page is at another origin, {other}: not called.")
+                if mark == answer.url:
+                    raise Astray("The pages go round in a loop: one links to itself.")
+            elif isinstance(paging, Counted) and answer.count:
+                mark = answer.fingerprint  # a provider that ignores the parameter repeats itself
+            sealed = self._secrets.seal(position) if isinstance(position, str) else position
+            return place.advance(sealed, mark, answer.count)
+        except Astray as astray:
+            if place.stored:
+                raise Failed(str(astray)) from None
+            # The page is kept. The next step asks again, and fails unless the link has mended.
+            return replace(place, stored=answer.fingerprint)
+
+    def _parents(self, parent: Parent, answer: Answer) -> Iterator[str]:
+        path = pointers.path_of(parent.value)
+        for record in answer.records or ():
+            yield self._identifier(pointers.plain(pointers.pick(record, path)), parent.value)
+
+    def _identifier(self, value: object, pointer: str) -> str:
+        if value == "" or isinstance(value, bool) or not isinstance(value, str | int):
+            raise Failed(f"The provider sent no id at {pointer}, so its records cannot be fetched.")
+        return self._secrets.seal(str(value))
+
+    def _after_job(self, job: Job, answer: Answer) -> Checkpoint:
+        at = self._at
+        if at.job is None:
+            identifier = self._identifier(answer.at(job.id), job.id)
+            return replace(at, job=identifier, submitted_at=time.time())
+        if not answer.meets(job.done_when):
+            if time.time() - at.submitted_at > job.timeout.total_seconds():
+                raise CursorRejected(f"The provider's query never ended. {verdict.quote(answer)}")
+            raise NotReady(job.every.total_seconds(), "The provider is still running the query.")
+        if answer.meets(job.truncated_when):
+            words = "The provider cut the query's result short: collect a shorter window. "
+            at = replace(at, shortfall=self._secrets.message(words + verdict.quote(answer)))
+        return replace(at, ready=True)
+
+    def _after_listing(self) -> Checkpoint | None:
+        at = self._at
+        if len(at.parents) > 1 or (at.parents and at.parent_place):
+            return replace(at, parents=at.parents[1:], place=Place())
+        return self._after_variant()
+
+    def _after_variant(self) -> Checkpoint | None:
+        at = self._at
+        if at.variant + 1 < self._variants:
+            return Checkpoint(since=at.since, variant=at.variant + 1, shortfall=at.shortfall)
+        return Checkpoint(shortfall=at.shortfall, finished=True) if at.shortfall else None

@@ -29,11 +29,21 @@ USUAL_PLACES = (
 
 # Each package manager's commands, and its packages where they are not the name in lower case.
 MANAGERS = {
-    "apt-get": (["update -q", "install -qy"], {"Redis": "redis-server"}),
-    "dnf": (["install -y"], {"PostgreSQL": "postgresql-server", "Redis": "/usr/bin/redis-server"}),
-    "pacman": (["-S --needed --noconfirm"], {"Redis": "valkey"}),
-    "apk": (["add"], {}),
-    "brew": (["install"], {"PostgreSQL": "postgresql@17"}),
+    "apt-get": (
+        ["update -q", "install -qy"],
+        {"Redis": "redis-server", "pdftotext": "poppler-utils"},
+    ),
+    "dnf": (
+        ["install -y"],
+        {
+            "PostgreSQL": "postgresql-server",
+            "Redis": "/usr/bin/redis-server",
+            "pdftotext": "poppler-utils",
+        },
+    ),
+    "pacman": (["-S --needed --noconfirm"], {"Redis": "valkey", "pdftotext": "poppler"}),
+    "apk": (["add"], {"pdftotext": "poppler-utils"}),
+    "brew": (["install"], {"PostgreSQL": "postgresql@17", "pdftotext": "poppler"}),
 }
 
 

@@ -18,6 +18,7 @@ from reports.formats.columns import ColumnType
 
 NESTED = frozenset({dict, list})
 NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,4})?")
+STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
@@ -91,7 +92,9 @@ def _date(value: Any) -> str:
 
 def _timestamp(value: Any) -> str:
     # Kept as written: parsing would drop a seventh fractional digit.
-    datetime.fromisoformat((text := str.strip(value)).upper())
+    if not STARTS_WITH_DATE.match(text := str.strip(value)):
+        raise ValueError
+    datetime.fromisoformat(text.upper())
     return text
 
 

@@ -49,7 +49,7 @@ def split(body: bytes, page: int) -> list[Raw]:
 
     try:
         # Millions of tiny rows would take many times their size once split.
-        if len(body) > 4 * limits.MIB and (
+        if len(body) > 2 * limits.MIB and (
             body.count(b"{") > 4 * limits.CHUNK_ROWS or len(rows_as(Counted)) > limits.CHUNK_ROWS
         ):
             raise faults.too_large(
@@ -67,8 +67,11 @@ def explain(
 ) -> Exception:
     """The refusal for `error`, which came of decoding `data`, whose rows are at `row_depth`."""
     cause, end = str(error), len(data)
-    if isinstance(error, UnicodeDecodeError):
-        cause, end = "the text is not UTF-8", data.find(error.object) + 1
+    if "utf-8" in cause.lower():
+        try:
+            data.decode()
+        except UnicodeDecodeError as located:
+            cause, end = "the text is not UTF-8", located.start
     elif offset := re.search(r"\(byte (\d+)\)", cause):
         end = int(offset[1])
     elif cause.startswith("Expected `object`"):

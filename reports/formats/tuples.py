@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from datetime import timedelta
 from decimal import Decimal
 from types import NoneType
 from typing import Any
@@ -26,8 +25,6 @@ def _exact(value: object) -> object:
             return msgspec.Raw(f"{value:f}".encode()) if value.is_finite() else str(value)
         case bytes() | memoryview():
             return "\\x" + value.hex()
-        case timedelta():
-            return msgspec.to_builtins(value)
         case list() | tuple():
             return [_exact(item) for item in value]
         case dict():

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import chain, count, islice, repeat
-from pathlib import Path
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -29,6 +28,7 @@ SHEET_ROWS = 1_048_576 - 1  # under the header
 SHEET_COLUMNS = 16_384
 CELL_LENGTH = 32_767  # in UTF-16 units
 DIGITS = 15
+MOST_PLACES = 30
 DAY = timedelta(days=1)
 DAY_ZERO = datetime.fromisoformat("1899-12-30T00:00:00Z")
 FIRST_DAY = "1900-03-01"  # Excel takes 1900 for a leap year, and has no earlier dates.
@@ -41,6 +41,7 @@ class Measures(NamedTuple):
     length: int = 0  # of the longest text
     places: int = 0  # after the point, in a decimal or a time
     times_are_text: int = 0
+    has_fractions: int = 0
 
 
 def _number(text: str) -> float | str:
@@ -52,6 +53,11 @@ def _number(text: str) -> float | str:
     # Trailing zeros count in a whole number, which is more likely an identifier than a quantity.
     fits = Decimal(f"{number:.{DIGITS}g}") == Decimal(text)
     return number if fits and (abs(number) < 10**DIGITS or "e" in text.lower()) else text
+
+
+def _places(number: str) -> int:
+    digits, _, exponent = number.lower().partition("e")
+    return max(len(digits.partition(".")[2]) - int(exponent[:6] or 0), 0)
 
 
 def _scalar(value: Any) -> Any:
@@ -83,11 +89,11 @@ def _column(column: Column, cells: Cells) -> tuple[Sequence[Any], Measures]:
         if length > CELL_LENGTH // 2:
             length = max(map(_units, texts))
     if column.type == "decimal":
-        places = max((len(t.partition(".")[2]) for t in texts if "e" not in t.lower()), default=0)
+        places = max(map(_places, texts), default=0)
     elif column.type == "timestamp" and texts:
         lines = "\n".join(texts) + "\n"
         places, times_are_text = 3 * ("." in lines), not UTC_TIMES.fullmatch(lines)
-    return values, Measures(length, places, int(times_are_text))
+    return values, Measures(length, places, int(times_are_text), int(Raw in kinds))
 
 
 def render(batch: Batch) -> Rendered:
@@ -109,7 +115,9 @@ class SheetColumn:
     def __init__(self, column: Column, measures: Measures, taken: set[str]) -> None:
         self.name = column.name
         self.type = None if measures.times_are_text else column.type
-        self.places = min(measures.places, DIGITS)
+        if column.type is None and measures.length > 11 and not measures.has_fractions:
+            self.type = "integer"  # or Excel shows a time in milliseconds as 1.77E+12
+        self.places = min(measures.places, MOST_PLACES)
         length = 27 if self.type == "timestamp" else measures.length + self.places
         self.width = min(max(length + 2, len(self.name) + 4, 9), 60)
         more = (measures.length - 2) // (CELL_LENGTH - 1) if measures.length > CELL_LENGTH else 0
@@ -192,17 +200,17 @@ def write(report: Report, out: Sink) -> None:
     }
     header = Format().set_bold().set_font_color("#FFFFFF").set_background_color("#1F3A5F")
     prose = [Format().set_bold().set_align("top"), Format().set_text_wrap().set_align("top")]
-    # Given a stream, the writer would hold the whole file in memory.
-    with tempfile.TemporaryDirectory(prefix="bailee-xlsx-") as folder:
-        path = Path(folder, "report.xlsx")
+    # Given a stream, the writer would hold the whole file in memory. A file with no name is
+    # gone even after a crash.
+    with tempfile.TemporaryFile() as file:
         write_worksheets(
             sheets,
-            path,
+            f"/dev/fd/{file.fileno()}",
             header_format={"general": header},
             freeze_panes={name: {"row": 1} for name in names},
             autofilter=dict.fromkeys(names, bool(columns)),
             column_widths={**dict.fromkeys(names, widths), about: [24.0, 110.0]},
             column_formats={**dict.fromkeys(names, formats), about: prose},
         )
-        with path.open("rb") as file:
-            shutil.copyfileobj(file, out, limits.MIB)
+        file.seek(0)
+        shutil.copyfileobj(file, out, limits.MIB)

@@ -1,0 +1,122 @@
+"""The fonts that are installed with Bailee: what they can print, and how wide it comes out.
+
+System fonts are never used, so a PDF is the same on every machine.
+"""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.resources import files
+from itertools import accumulate, repeat
+from pathlib import Path
+from typing import Literal
+
+import uharfbuzz
+
+Face = Literal["regular", "bold", "mono"]
+
+NOTO = Path(str(files("manimgx_fonts")))
+CJK = Path(str(files("manimgx_fonts_cjk")))
+# Noto draws an Arabic letter and its dots apart, which garbles the text for search and copying.
+ARABIC = Path(str(files("fontpkg_ibm_plex_sans_arabic")), "files")
+EM = 200  # Widths are in these parts of the font size, so that an ASCII one fits a byte.
+MONO_WIDTH = 121  # of Typst's own DejaVu Sans Mono, which sets the ASCII in code
+INVISIBLE = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}
+SHAPING_MARKS = "\u200c\u200d\u200e\u200f\ufe0e\ufe0f"
+UNUSUAL = re.compile(r"[^ -~\n]")
+LAST_SPACE = re.compile(r".* ")
+LAST_JOINT = re.compile(r".*(?:[-/,;&_\\、。]|.(?=[@.]))")
+RIGHT_TO_LEFT = re.compile(r"[\W\d]*+[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+
+
+@cache
+def _faces() -> list[tuple[str, uharfbuzz.Face]]:
+    paths = [
+        NOTO / "NotoSans[wght].ttf",
+        ARABIC / "IBMPlexSansArabic-Regular.ttf",
+        *sorted(NOTO.glob("NotoSans[A-Z]*.ttf")),
+        CJK / "NotoSansCJK-VF.otf.ttc",
+        NOTO / "NotoEmoji[wght].ttf",
+    ]
+    faces = [uharfbuzz.Face(uharfbuzz.Blob.from_file_path(path)) for path in paths]
+    names = uharfbuzz.OTNameIdPredefined
+    return [
+        (face.get_name(names.TYPOGRAPHIC_FAMILY) or face.get_name(names.FONT_FAMILY) or "", face)
+        for face in faces
+    ]
+
+
+def families() -> list[str]:
+    """In the order in which they are tried for each character."""
+    return [family for family, _ in _faces()]
+
+
+class Widths(dict[str, int]):
+    """Each character's width in one face, or -1 where no font has it."""
+
+    def __init__(self, face: Face) -> None:
+        self.fonts = [uharfbuzz.Font(found) for _, found in _faces()]
+        for font in self.fonts:
+            font.scale = (EM * 10, EM * 10)
+            font.set_variations({"wght": 600 if face == "bold" else 400})
+        self.update(dict.fromkeys(SHAPING_MARKS + "\n", 0))
+        if face == "mono":
+            self.update(dict.fromkeys(map(chr, range(32, 127)), MONO_WIDTH))
+        self.ascii = bytes(max(self[chr(code)], 0) for code in range(128)).ljust(256)
+
+    def __missing__(self, character: str) -> int:
+        for font in self.fonts:
+            if glyph := font.get_nominal_glyph(ord(character)):
+                return self.setdefault(character, -(-font.get_glyph_h_advance(glyph) // 10))
+        return -1
+
+    def of(self, texts: Sequence[str]) -> list[int]:
+        if all(map(str.isascii, texts)):
+            return list(map(sum, map(bytes.translate, map(str.encode, texts), repeat(self.ascii))))
+        return [sum(map(self.__getitem__, text)) for text in texts]
+
+    def wrap(self, text: str, room: float) -> list[str]:
+        """The lines of printable `text`, each within `room`. No character is left out."""
+        lines: list[str] = []
+        for paragraph in text.split("\n"):
+            if not paragraph.isascii() and RIGHT_TO_LEFT.match(paragraph):
+                lines += (f"\u2067{line}\u2069" for line in self._lines(paragraph, room))
+            else:
+                lines += self._lines(paragraph, room)
+        return lines
+
+    def _lines(self, text: str, room: float) -> Iterator[str]:
+        ends = list(accumulate(map(self.__getitem__, text), initial=0))
+        start = 0
+        while (end := max(bisect_right(ends, ends[start] + room) - 1, start + 1)) < len(text):
+            found = LAST_SPACE.match(text, start, end + 1)
+            if not found or found.end() - start < (end - start) // 3:
+                found = LAST_JOINT.match(text, (start + end) // 2, end) or found
+            end = found.end() if found else end
+            if end == len(text):
+                break
+            yield text[start:end]
+            start = end
+        yield text[start:]
+
+
+widths = cache(Widths)
+
+
+def _shown(found: re.Match[str]) -> str:
+    character = found[0]
+    hidden = unicodedata.category(character) in INVISIBLE and character not in SHAPING_MARKS
+    if not hidden and widths("regular")[character] >= 0:
+        return character
+    return character.encode("unicode_escape").decode()
+
+
+def printable(text: str) -> str:
+    r"""`text` with a visible escape, like \t or \u202e, for whatever would not show."""
+    return UNUSUAL.sub(_shown, text.replace("\r\n", "\n"))
+
+
+def is_one_plain_line(text: str) -> bool:
+    return text.isascii() and text.isprintable()

@@ -1,0 +1,125 @@
+"""Numbers laid-out pages, has Typst set them a few at a time, and joins the results."""
+
+import io
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import IO, BinaryIO, cast
+
+import msgspec
+import typst
+
+from core.errors import TooLarge
+from reports.formats import limits
+from reports.formats.parts import Sink
+from reports.formats.pdf import fonts
+from reports.formats.pdf.pages import FOOTER, MARGIN, NAVY, RULE, TITLE, Page, Pages
+
+TEMPLATE = Path(__file__).with_name("page.typ").read_bytes()
+RUN_BYTES = 160_000  # of laid-out pages; Typst needs about 150 times that
+GROUP_RUNS = 40  # joined at a time, in memory
+REMEMBERED_RUNS = 10
+one_at_a_time = threading.Lock()
+
+
+@cache
+def _compiler() -> typst.Compiler:
+    found = typst.Fonts(
+        include_system_fonts=False, font_paths=[fonts.NOTO, fonts.CJK, fonts.ARABIC]
+    )
+    return typst.Compiler(root=Path(__file__).parent, font_paths=found)
+
+
+def _typeset(title: str, size: tuple[float, float], pages: list[Page]) -> bytes:
+    job = {"title": title, "size": size, "families": fonts.families(), "pages": pages}
+    inputs = {"job": msgspec.json.encode(job).decode()}
+    with one_at_a_time:
+        data = _compiler().compile(TEMPLATE, sys_inputs=inputs, pdf_tags=False)
+        # Typst caches all that its last runs laid out. Empty runs push that out.
+        for _ in range(REMEMBERED_RUNS):
+            _compiler().compile(b"", format="svg")
+    assert isinstance(data, bytes)
+    return data
+
+
+def _runs(spool: IO[bytes], total: int, title: str, blank: Pages) -> Iterator[list[Page]]:
+    first, *more = FOOTER.wrap(title, blank.width - 100)
+    caption, y = first + "…" * bool(more), blank.bottom + 14
+    decode = msgspec.json.Decoder(Page).decode
+    run, size = [], 0
+    for number, line in enumerate(spool, 1):
+        page = decode(line)
+        page.fills.append((MARGIN, y - 4, blank.width, 0.5, RULE))
+        page.texts.append((MARGIN, y, FOOTER, False, caption))
+        page.texts.append((MARGIN + blank.width, y, FOOTER, True, f"Page {number} of {total}"))
+        run.append(page)
+        size += len(line)
+        if size > RUN_BYTES or number == total:
+            yield run
+            run, size = [], 0
+
+
+def _join(files: list[IO[bytes]], into: IO[bytes]) -> IO[bytes]:
+    import pikepdf  # Slow to load, and a short document is a single run.
+
+    with ExitStack() as stack:
+        whole, *others = (stack.enter_context(pikepdf.open(cast(BinaryIO, f))) for f in files)
+        for other in others:
+            whole.pages.extend(other.pages)
+        if "/Metadata" in whole.Root:
+            del whole.Root.Metadata  # It counts the pages of the first run alone.
+        whole.save(cast(BinaryIO, into))
+    return into
+
+
+@contextmanager
+def publish(
+    title: str,
+    size: tuple[float, float],
+    out: Sink,
+    progress: Callable[[float], object] = lambda share_done: None,
+) -> Iterator[Pages]:
+    """Yield pages to draw on, under the title; then write them to `out`."""
+    title = fonts.printable(title)
+    with ExitStack() as stack:
+
+        def scratch() -> IO[bytes]:
+            return stack.enter_context(tempfile.TemporaryFile())  # gone even after a crash
+
+        spool = scratch()
+        total = 0
+
+        def keep(page: Page) -> None:
+            nonlocal total
+            if (total := total + 1) > limits.PDF_PAGES:
+                raise TooLarge(
+                    f"A PDF can have at most {limits.PDF_PAGES:,} pages. "
+                    "Narrow the report, or ask for XLSX, CSV or JSONL."
+                )
+            spool.write(msgspec.json.encode(page) + b"\n")
+
+        pages = Pages(size, keep)
+        pages.flow((0, pages.width, title, TITLE))
+        pages.fill(pages.y + 4, 1.5, NAVY)
+        pages.y += 15
+        yield pages
+        pages.turn()
+
+        spool.seek(0)
+        groups: list[IO[bytes]] = []
+        runs: list[IO[bytes]] = []
+        done = 0
+        for run in _runs(spool, total, title, pages):
+            runs.append(io.BytesIO(_typeset(title, size, run)))
+            done += len(run)
+            progress(done / total)
+            if len(runs) == GROUP_RUNS or done == total:
+                groups.append(runs[0] if len(runs) == 1 else _join(runs, scratch()))
+                runs = []
+        whole = groups[0] if len(groups) == 1 else _join(groups, scratch())
+        whole.seek(0)
+        shutil.copyfileobj(whole, out, limits.MIB)

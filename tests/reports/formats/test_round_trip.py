@@ -1,0 +1,64 @@
+"""Random rows, cut into random pages, come back as they were sent."""
+
+import json
+from decimal import Decimal
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.reports.formats.files import make, read_csv, read_jsonl, read_xlsx
+
+texts = st.text(
+    st.sampled_from("\"\\,\r\n\t=-+@'[]{}nul_x0 \x00") | st.characters(codec="utf-8"), max_size=8
+)
+scalars = (
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**70), 2**70)
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | texts
+)
+values = scalars | st.lists(scalars, max_size=2) | st.dictionaries(texts, scalars, max_size=2)
+names = st.sampled_from(["a", "b", "é", 'c "d"', "e,f", "g\nh"])
+pages = st.lists(st.lists(st.dictionaries(names, values), max_size=5), max_size=3).map(
+    lambda pages: [[{"first": 0}], *pages, [{"last": 0}]]
+)
+seeded = settings(derandomize=True, max_examples=120, deadline=None, database=None)
+
+
+def cells(pages, table):
+    """Each value sent, with the cell that it should be in."""
+    rows = [row for page in pages for row in page]
+    header, *body = table
+    assert header == list(dict.fromkeys(name for row in rows for name in row))
+    for row, found in zip(rows, body, strict=True):
+        yield from zip(map(row.get, header), found, strict=True)
+
+
+@seeded
+@given(pages)
+def test_csv(pages):
+    for sent, cell in cells(pages, read_csv(make("csv", *pages))):
+        if isinstance(sent, str):
+            assert cell == ("'" + sent if sent.startswith(tuple("=+-@\t\r")) else sent)
+        else:
+            assert repr(json.loads(cell) if cell else None) == repr(sent)
+
+
+@seeded
+@given(pages)
+def test_xlsx(pages):
+    for sent, cell in cells(pages, read_xlsx(make("xlsx", *pages))):
+        if sent is None or isinstance(sent, str | bool):
+            assert repr(cell) == repr("" if sent is None else sent)
+        elif isinstance(sent, list | dict):
+            assert json.loads(cell) == sent
+        else:
+            assert Decimal(str(cell)) == Decimal(str(sent))
+
+
+@seeded
+@given(pages)
+def test_jsonl(pages):
+    sent = json.loads(json.dumps([row for page in pages for row in page]), parse_float=Decimal)
+    assert read_jsonl(make("jsonl", *pages)) == sent

@@ -1,0 +1,43 @@
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from uuid import UUID
+
+import pytest
+from msgspec import Raw
+
+from core.errors import Invalid
+from reports.formats import render_tuples
+from tests.reports.formats.files import join, read_csv, typed
+
+VALUES = [
+    (Decimal("-0.10"), "-0.10"),
+    (Decimal("0.00000001"), "0.00000001"),
+    (Decimal("NaN"), "NaN"),
+    (float("inf"), "Infinity"),
+    (0.1, "0.1"),
+    (2**64 + 1, "18446744073709551617"),
+    (date(2026, 1, 31), "2026-01-31"),
+    (datetime.fromisoformat("2026-01-31T09:30:00+02:00"), "2026-01-31T09:30:00+02:00"),
+    (timedelta(days=1, seconds=5), "P1DT5S"),
+    (UUID(int=1), "00000000-0000-0000-0000-000000000001"),
+    (memoryview(b"\x00\xff"), r"\x00ff"),
+    ([Decimal("1.50"), float("nan"), None], '[1.50,"NaN",null]'),
+    (Raw('{"a":\n 1.10}'), '{"a":1.10}'),
+    (None, ""),
+]
+
+
+def test_database_values_are_written_exactly():
+    part = render_tuples("csv", [], ["v"], [(value,) for value, _ in VALUES], page=1)
+    assert read_csv(join("csv", [part])) == [["v"], *([text] for _, text in VALUES)]
+
+
+def test_a_query_with_no_rows_still_gives_its_header():
+    assert read_csv(join("csv", [render_tuples("csv", [], ["a", "b"], [], page=1)])) == [["a", "b"]]
+
+
+def test_a_query_must_give_each_column_once():
+    with pytest.raises(Invalid, match='column "id": the query gives it twice'):
+        render_tuples("csv", [], ["id", "id"], [(1, 2)], page=1)
+    with pytest.raises(Invalid, match='the query gives no "total"'):
+        render_tuples("csv", typed(total="integer"), ["sum"], [(1,)], page=1)

@@ -18,7 +18,8 @@ def up(host: str, port: int, workers: int, install: bool) -> None:
     Starts a private PostgreSQL and Redis unless DATABASE_URL or REDIS_URL names one.
     """
     from config.home import Home
-    from config.launcher.stack import Stack, until_signalled
+    from config.launcher.signals import until_signalled
+    from config.launcher.stack import Stack
 
     home = Home.current()
     with (

@@ -2,12 +2,11 @@
 
 import http.client
 import os
-import signal
 import socket
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import NoReturn, Self
 from urllib.parse import urlsplit
@@ -117,7 +116,7 @@ class Stack:
         return reservation
 
     def _database(self) -> closing[psycopg2.extensions.connection]:
-        parts = Env.db_url_config(self.environment["DATABASE_URL"])  # type: ignore[no-untyped-call]
+        parts = Env.db_url_config(self.environment["DATABASE_URL"])
         names = {
             "NAME": "dbname",
             "USER": "user",
@@ -151,24 +150,3 @@ class Stack:
             connection.request("GET", "/readyz", headers={"Host": urlsplit(self.url).netloc})
             return connection.getresponse().status == 200
         return False
-
-
-@contextmanager
-def until_signalled() -> Iterator[None]:
-    """Leave the block quietly on SIGINT, SIGTERM or SIGHUP. Put it around a `Stack`."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
-        numbers.append(signal.SIGHUP)
-
-    def interrupt(*_: object) -> None:
-        for number in numbers:  # a second signal must not cut the orderly stop short
-            signal.signal(number, lambda *_: None)
-        raise KeyboardInterrupt
-
-    before = {number: signal.signal(number, interrupt) for number in numbers}
-    try:
-        with suppress(KeyboardInterrupt):
-            yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

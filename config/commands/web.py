@@ -1,0 +1,28 @@
+import click
+
+from config.start import installation
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="Address to listen on.")
+@click.option("--port", default=8000, show_default=True, type=click.IntRange(1, 65535))
+def web(host: str, port: int) -> None:
+    """Serve the admin, the portal and the API."""
+    with installation():
+        import uvicorn
+        from django.db import connection
+
+        from config.asgi import application
+
+        connection.close()
+        uvicorn.run(
+            application,
+            host=host,
+            port=port,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,  # a path can be a signed link
+            server_header=False,
+            timeout_graceful_shutdown=2,  # event streams never end by themselves
+        )

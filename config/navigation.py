@@ -1,0 +1,71 @@
+"""The look of the admin and the links of its sidebar."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.http import HttpRequest
+from django.urls import reverse_lazy
+
+
+def _may_view(label: str) -> Callable[[HttpRequest], bool]:
+    def may_view(request: HttpRequest) -> bool:
+        from django.apps import apps
+        from django.contrib.admin import site
+
+        return site.get_model_admin(apps.get_model(label)).has_view_permission(request)
+
+    return may_view
+
+
+def _link(title: str, icon: str, label: str) -> dict[str, Any]:
+    return {
+        "title": title,
+        "icon": icon,
+        "link": reverse_lazy(f"admin:{label.lower().replace('.', '_')}_changelist"),
+        "permission": _may_view(label),
+    }
+
+
+SECTIONS: dict[str, list[dict[str, Any]]] = {
+    "": [
+        {"title": "Home", "icon": "home", "link": reverse_lazy("admin:index")},
+    ],
+    "People": [
+        _link("Organisations", "domain", "core.Organization"),
+        _link("Users", "group", "core.User"),
+        _link("API tokens", "key", "core.ApiToken"),
+    ],
+    "System": [
+        _link("Work queue", "pending_actions", "core.Work"),
+        _link("Email", "mail", "core.Email"),
+        _link("Audit log", "history", "core.AuditEntry"),
+    ],
+}
+
+_TEAL = {
+    "50": "#f0fdfa",
+    "100": "#ccfbf1",
+    "200": "#99f6e4",
+    "300": "#5eead4",
+    "400": "#2dd4bf",
+    "500": "#14b8a6",
+    "600": "#0f766e",
+    "700": "#115e59",
+    "800": "#134e4a",
+    "900": "#0f3d3a",
+    "950": "#042f2e",
+}
+
+UNFOLD = {
+    "SITE_TITLE": "Bailee",
+    "SITE_HEADER": "Bailee",
+    "SITE_SYMBOL": "inventory_2",
+    "SHOW_HISTORY": False,
+    "STYLES": ["/static/bailee/components.css", "/static/bailee/admin.css"],
+    "SCRIPTS": ["/static/bailee/live.js"],
+    "SITE_FAVICONS": [{"rel": "icon", "href": "/static/bailee/icon.svg"}],
+    "COLORS": {"primary": _TEAL},
+    "SIDEBAR": {
+        "navigation": [{"title": title, "items": items} for title, items in SECTIONS.items()]
+    },
+}

@@ -1,0 +1,226 @@
+"""Django's settings, made from the environment. docs/running.md lists the variables."""
+
+import ipaddress
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+from csp.constants import NONE, SELF
+from django.utils.functional import SimpleLazyObject
+from environ import Env
+
+from config.home import Home
+from config.navigation import UNFOLD as UNFOLD
+
+django_stubs_ext.monkeypatch()
+
+_home = Home.current()
+env: Any = Env()
+env.ENVIRON = _home.running_environment() | {
+    name: text for name, text in os.environ.items() if text
+}
+
+HOME = _home.path
+KEYS_DIR = Path(env("BAILEE_KEYS_DIR", default=str(HOME / "keys"))).expanduser()
+URL: str = env("BAILEE_URL", default="http://127.0.0.1:8000").rstrip("/")
+REDIS_URL: str = env("REDIS_URL", default="")
+ALLOWED_NETWORKS = [
+    ipaddress.ip_network(network.strip(), strict=False)
+    for network in env.list("BAILEE_ALLOWED_NETWORKS", default=[])
+    if network.strip()
+]
+LEASE_SECONDS = float(env("BAILEE_LEASE_SECONDS", default="30"))
+TICK_SECONDS = float(env("BAILEE_TICK_SECONDS", default="5"))
+RETRY_BASE_SECONDS = float(env("BAILEE_RETRY_BASE_SECONDS", default="2"))
+OPERATOR_NAME: str = env("BAILEE_OPERATOR_NAME", default="Bailee")
+
+DEBUG = False
+# Read on first use: a new installation gets its keys when its database is first migrated.
+SECRET_KEY = SimpleLazyObject((KEYS_DIR / "session.key").read_text)
+ROOT_URLCONF = "config.urls"
+USE_I18N = False
+TIME_ZONE = "UTC"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "core",
+    "unfold.apps.BasicAppConfig",
+    "config.apps.AdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django.forms",
+    "allauth",
+    "allauth.account",
+    "django_filters",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "pgtrigger",
+    "rest_framework",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "core.refusals.RefusalMiddleware",
+]
+
+# Servers
+
+DATABASES: dict[str, dict[str, Any]] = {"default": {"ENGINE": "django.db.backends.postgresql"}}
+HAS_SERVERS = bool(env("DATABASE_URL", default="") and REDIS_URL)
+if HAS_SERVERS:
+    DATABASES["default"] = env.db("DATABASE_URL") | {
+        "CONN_MAX_AGE": None,
+        "CONN_HEALTH_CHECKS": True,
+    }
+    _options = DATABASES["default"].setdefault("OPTIONS", {})
+    _options.setdefault("connect_timeout", 10)
+    # A process that freezes inside a transaction must not keep its locks.
+    _idle = f"-c idle_in_transaction_session_timeout={max(LEASE_SECONDS, 15):.0f}s"
+    _options["options"] = f"{_idle} {_options.get('options', '')}"
+else:  # commands that need no database still work, and none can reach a stranger's
+    DATABASES["default"] |= {"NAME": "bailee", "HOST": str(HOME / "not-running")}
+
+CACHES = {
+    "default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": REDIS_URL}
+}
+STORAGES = {
+    "default": {
+        "BACKEND": "core.storage.DurableFiles",
+        "OPTIONS": {"location": HOME / "files"},
+    },
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
+
+SENDS_EMAIL = bool(env("EMAIL_URL", default=""))
+if SENDS_EMAIL:
+    globals().update(env.email("EMAIL_URL"))
+else:
+    EMAIL_BACKEND = "core.mail.FolderBackend"
+EMAIL_TIMEOUT = 30
+_url = urlsplit(URL)
+DEFAULT_FROM_EMAIL: str = env("BAILEE_EMAIL_FROM", default=f"bailee@{_url.hostname}")
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},  # a refusal is no fault, and a path can be a link
+        "urllib3": {"level": "ERROR"},  # its warnings quote URLs, which can hold secrets
+    },
+}
+
+# Browsers
+
+ALLOWED_HOSTS = [_url.hostname or "", "127.0.0.1", "localhost", "[::1]"]
+CSRF_TRUSTED_ORIGINS = [f"{_url.scheme}://{_url.netloc}"]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _url.scheme == "https"
+# Cookies ignore ports, and several homes can run on one host.
+SESSION_COOKIE_NAME = f"bailee_session{_url.port or ''}"
+CSRF_COOKIE_NAME = f"bailee_csrf{_url.port or ''}"
+SESSION_COOKIE_AGE = 12 * 60 * 60
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        "script-src": [SELF],
+        "style-src": [SELF],
+        "img-src": [SELF, "data:"],
+        "object-src": [NONE],
+        "base-uri": [NONE],
+        "frame-ancestors": [NONE],
+    }
+}
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+FORM_RENDERER = "core.forms.Renderer"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [Path(__file__).parent.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": [
+                "core.templatetags.bailee",
+                "django.contrib.humanize.templatetags.humanize",
+            ],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+
+# Sign-in
+
+AUTH_USER_MODEL = "core.User"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {
+        "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",
+        "OPTIONS": {"min_length": 12},
+    },
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "account_login"
+ACCOUNT_ADAPTER = "core.sign_in.Adapter"
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ACCOUNT_EMAIL_VERIFICATION = "none"  # nobody signs up: staff enter every address
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+ACCOUNT_EMAIL_SUBJECT_PREFIX = ""
+ACCOUNT_LOGIN_ON_PASSWORD_RESET = True
+ACCOUNT_SESSION_REMEMBER = True
+
+# The API
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "core.api.authentication.BearerAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["core.api.protocol.JsonParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "core.api.protocol.AlwaysJson",
+    "DEFAULT_PAGINATION_CLASS": "core.api.protocol.Pages",
+    "DEFAULT_FILTER_BACKENDS": ["core.api.protocol.Filters"],
+    "DEFAULT_SCHEMA_CLASS": "core.api.schema.Schema",
+    "EXCEPTION_HANDLER": "core.api.problems.handle",
+    "URL_FORMAT_OVERRIDE": None,  # `format` is a field of reports
+    "TEST_REQUEST_DEFAULT_FORMAT": "json",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Bailee",
+    "VERSION": "1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
+    "ENUM_NAME_OVERRIDES": {
+        "Role": "core.roles.Role",
+    },
+}

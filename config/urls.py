@@ -1,0 +1,18 @@
+from django.contrib import admin
+from django.urls import include, path
+
+from config import portal
+
+api = [
+    path("", include("core.api.urls")),
+]
+
+urlpatterns = [
+    path("", portal.home, name="home"),
+    path("", include("core.urls")),
+    path("admin/", admin.site.urls),
+    path("api/v1/", include((api, "api"))),
+]
+
+handler404 = "core.refusals.not_found"
+handler500 = "core.refusals.server_error"

@@ -1,0 +1,3 @@
+from core.admin import people, system
+
+__all__ = ["people", "system"]

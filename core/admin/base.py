@@ -1,0 +1,167 @@
+"""What every admin page stands on: Django's lists, with pages and forms that call services."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, Generic, TypeVar
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html
+from django.views.decorators.http import require_POST
+from unfold.admin import ModelAdmin
+
+from core import access
+from core.errors import Forbidden, Refusal
+from core.forms import submit
+from core.models import Entity, Organization
+from core.templatetags.bailee import when
+
+E = TypeVar("E", bound=Entity)
+View = TypeVar("View", bound=Callable[..., HttpResponse])
+
+
+def url_of(entity: Entity, page: str = "change", *args: object) -> str:
+    name = f"admin:{entity._meta.app_label}_{entity._meta.model_name}_{page}"
+    return reverse(name, args=[entity.pk, *args])
+
+
+def link_to(entity: Entity) -> str:
+    return format_html('<a class="b-link" href="{}">{}</a>', url_of(entity), entity)
+
+
+def page(route: str, *, post_only: bool = False) -> Callable[[View], View]:
+    """Serve an admin's method under an object's address. It gets the request and the object."""
+
+    def mark(method: View) -> View:
+        method.route, method.post_only = route, post_only  # type: ignore[attr-defined]
+        return method
+
+    return mark
+
+
+class OrganizationFilter(admin.RelatedFieldListFilter):
+    """Django's own filter would list every organisation's name."""
+
+    def field_choices(self, field: Any, request: HttpRequest, model_admin: Any) -> list[Any]:
+        return list(access.visible(Organization, access.user_of(request)).values_list("pk", "name"))
+
+
+class Admin(ModelAdmin, Generic[E]):
+    """Shows what `core.access` allows, and never saves or deletes a row by itself.
+
+    `detail` is an object's page, and `add` the page that makes one.
+    """
+
+    adders: Collection[str] = ()  # roles
+    ordering = ["-created_at"]
+    list_per_page = 50
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+
+    def detail(self, request: HttpRequest, entity: E) -> HttpResponse:
+        facts = [
+            (field.verbose_name, getattr(entity, field.name))
+            for field in entity._meta.fields
+            if field.editable
+        ]
+        return self.render(request, "admin/bailee/facts.html", entity, {"facts": facts})
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        raise NotImplementedError
+
+    def render(
+        self,
+        request: HttpRequest,
+        template: str,
+        entity: E | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> HttpResponse:
+        base = {"opts": self.opts, "original": entity, "title": str(entity or "")}
+        site = self.admin_site.each_context(request)
+        return render(request, template, {**site, **base, **(context or {})})
+
+    def form_page(
+        self,
+        request: HttpRequest,
+        form: forms.BaseForm,
+        service: Callable[..., Entity],
+        *,
+        title: str,
+        button: str,
+        entity: E | None = None,
+        template: str = "admin/bailee/form.html",
+        context: Mapping[str, Any] | None = None,
+    ) -> HttpResponse:
+        """Draw a form. Once `service` takes its fields, go to the page of what that returns."""
+        if result := submit(form, service):
+            return redirect(url_of(result))
+        words = {"title": title, "button": button, "form": form}
+        return self.render(request, template, entity, {**words, **(context or {})})
+
+    def attempt(self, request: HttpRequest, entity: E, act: Callable[[], object]) -> HttpResponse:
+        """Do what a button asks and return to the object's page, with the cause if refused."""
+        try:
+            act()
+        except Refusal as error:
+            messages.error(request, str(error))
+        return redirect(url_of(entity))
+
+    def for_each(
+        self, request: HttpRequest, rows: Iterable[E], act: Callable[[E], object], *, done: str
+    ) -> None:
+        """A bulk action, which reports each row's outcome."""
+        for row in rows:
+            try:
+                act(row)
+            except Refusal as error:
+                messages.error(request, f"{row}: {error}")
+            else:
+                messages.success(request, f"{row}: {done}.")
+
+    @admin.display(ordering="created_at")
+    def created(self, entity: E) -> str:
+        return when(entity.created_at)
+
+    # The rest closes or reroutes Django's own pages.
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[E]:
+        return access.visible(self.model, access.user_of(request)).order_by(*self.ordering)
+
+    def get_urls(self) -> list[URLPattern]:
+        name = f"{self.opts.app_label}_{self.opts.model_name}"
+        guard = self.admin_site.admin_view
+        urls = [
+            path("", guard(self.changelist_view), name=f"{name}_changelist"),
+            path("add/", guard(self._add), name=f"{name}_add"),
+            path("<uuid:pk>/change/", guard(self._on_object(self.detail)), name=f"{name}_change"),
+        ]
+        for attribute in dir(type(self)):
+            if route := getattr(getattr(type(self), attribute), "route", None):
+                method = getattr(self, attribute)
+                view = self._on_object(method)
+                view = guard(require_POST(view) if method.post_only else view)
+                urls.append(path(f"<uuid:pk>/{route}", view, name=f"{name}_{attribute}"))
+        return urls
+
+    def has_view_permission(self, request: HttpRequest, obj: E | None = None) -> bool:
+        return getattr(request.user, "role", None) in self.model.readers
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_permission(request)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return getattr(request.user, "role", None) in self.adders
+
+    def _add(self, request: HttpRequest) -> HttpResponse:
+        if not self.has_add_permission(request):
+            raise Forbidden(f"Your role cannot add {self.opts.verbose_name_plural} here.")
+        return self.add(request)
+
+    def _on_object(self, method: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+        def view(request: HttpRequest, pk: object, **parts: object) -> HttpResponse:
+            return method(request, access.get(self.model, access.user_of(request), pk=pk), **parts)
+
+        return view

@@ -1,0 +1,150 @@
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+
+from core import access, accounts, audit, tokens
+from core.admin.base import Admin, OrganizationFilter
+from core.forms import posted, submit
+from core.models import ApiToken, Organization, User
+from core.roles import ADMINS, STAFF, Role
+from core.templatetags.bailee import when
+
+
+class OrganizationForm(forms.Form):
+    name = forms.CharField(max_length=200)
+    slug = forms.SlugField(max_length=50, help_text="Its name in the API, such as acme.")
+    needs_second_analyst = forms.BooleanField(
+        label="Needs a second analyst",
+        required=False,
+        help_text="Whoever requested a collection cannot sign it off.",
+    )
+
+
+@admin.register(Organization)
+class OrganizationAdmin(Admin[Organization]):
+    adders = ADMINS
+    list_display = ["name", "slug", "needs_second_analyst", "created"]
+    search_fields = ["name", "slug"]
+    ordering = ["name"]
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        create = partial(accounts.create_organization, actor=access.user_of(request))
+        form = OrganizationForm(**posted(request))
+        return self.form_page(request, form, create, title="Add an organisation", button="Add")
+
+    def detail(self, request: HttpRequest, entity: Organization) -> HttpResponse:
+        actor = access.user_of(request)
+        if actor.role not in ADMINS:
+            return super().detail(request, entity)
+        form = OrganizationForm(**posted(request), initial=vars(entity))
+        del form.fields["slug"]  # programs depend on it
+        return self.form_page(
+            request,
+            form,
+            partial(accounts.change_organization, entity, actor=actor),
+            title=entity.name,
+            button="Save",
+            entity=entity,
+            context={"history": audit.history(entity)},
+        )
+
+
+class UserForm(forms.Form):
+    email = forms.EmailField()
+    name = forms.CharField(max_length=200, required=False)
+    role = forms.ChoiceField(choices=Role.choices, initial=Role.CUSTOMER)
+    organizations = forms.ModelMultipleChoiceField[Organization](
+        None, label="Organisations", required=False, widget=forms.CheckboxSelectMultiple
+    )
+    is_active = forms.BooleanField(label="Can sign in and use tokens", required=False)
+
+    def __init__(self, actor: User, *, without: str, **options: Any) -> None:
+        super().__init__(**options)
+        del self.fields[without]
+        fields: dict[str, Any] = self.fields
+        fields["organizations"].queryset = access.visible(Organization, actor)
+        if actor.role not in ADMINS:
+            fields["role"].choices = [(Role.CUSTOMER, Role.CUSTOMER.label)]
+            fields["organizations"].required = True
+
+
+@admin.register(User)
+class UserAdmin(Admin[User]):
+    adders = STAFF
+    list_display = ["email", "name", "role", "is_active"]
+    list_filter = ["role", "is_active", ("organizations", OrganizationFilter)]
+    search_fields = ["email", "name"]
+    ordering = ["email"]
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        actor = access.user_of(request)
+
+        @transaction.atomic
+        def add_and_welcome(**fields: Any) -> User:
+            user = accounts.add_user(actor=actor, **fields)
+            accounts.welcome(user)
+            messages.success(request, f"An email is queued that lets {user} set a password.")
+            return user
+
+        form = UserForm(actor, without="is_active", **posted(request))
+        return self.form_page(request, form, add_and_welcome, title="Add a user", button="Add")
+
+    def detail(self, request: HttpRequest, entity: User) -> HttpResponse:
+        actor = access.user_of(request)
+        if actor.role not in ADMINS:
+            facts = [("Name", entity.name), ("Role", entity.role), ("Active", entity.is_active)]
+            return self.render(request, "admin/bailee/facts.html", entity, {"facts": facts})
+        initial = vars(entity) | {"organizations": entity.organizations.all()}
+        return self.form_page(
+            request,
+            UserForm(actor, without="email", initial=initial, **posted(request)),
+            partial(accounts.change_user, entity, actor=actor),
+            title=entity.email,
+            button="Save",
+            entity=entity,
+            context={"history": audit.history(entity)},
+        )
+
+
+class TokenForm(forms.Form):
+    user = forms.ModelChoiceField[User](None, label="Acts as")
+    name = forms.CharField(max_length=200, label="What it is for")
+    days = forms.IntegerField(initial=90, label="Days until it expires")
+
+
+@admin.register(ApiToken)
+class TokenAdmin(Admin[ApiToken]):
+    adders = STAFF
+    list_display = ["__str__", "created", "expires", "revoked"]
+    list_select_related = ["user"]
+    search_fields = ["name", "user__email"]
+    actions = ["revoke"]
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        actor = access.user_of(request)
+        form = TokenForm(**posted(request), initial={"user": actor})
+        users = User.objects.filter(is_active=True)
+        fields: dict[str, Any] = form.fields
+        fields["user"].queryset = users if actor.role in ADMINS else users.filter(pk=actor.pk)
+        context = {"title": "Make an API token", "button": "Make", "form": form}
+        if secret := submit(form, partial(tokens.create, actor=actor)):
+            context = {"title": "Your new API token", "secret": secret}
+        return self.render(request, "admin/bailee/form.html", None, context)
+
+    @admin.action(description="Revoke")
+    def revoke(self, request: HttpRequest, rows: QuerySet[ApiToken]) -> None:
+        act = partial(tokens.revoke, actor=access.user_of(request))
+        self.for_each(request, rows, act, done="revoked")
+
+    @admin.display(ordering="expires_at")
+    def expires(self, token: ApiToken) -> str:
+        return when(token.expires_at)
+
+    @admin.display(ordering="revoked_at")
+    def revoked(self, token: ApiToken) -> str:
+        return when(token.revoked_at)

@@ -1,0 +1,40 @@
+from collections.abc import Callable
+from typing import Any
+
+from csp.constants import UNSAFE_EVAL, UNSAFE_INLINE
+from csp.decorators import csp_update
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.decorators import method_decorator
+from unfold.sites import UnfoldAdminSite
+
+from core.errors import Forbidden
+
+# What Unfold's own scripts and styles need. The portal has neither.
+_loosened = csp_update({"script-src": [UNSAFE_EVAL], "style-src": [UNSAFE_INLINE]})
+
+
+class Site(UnfoldAdminSite):
+    """The admin, with allauth as its only way in."""
+
+    index_title = "Home"
+
+    def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
+        return _loosened(super().admin_view(view, cacheable))
+
+    @method_decorator(login_not_required)
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if not request.user.is_authenticated:
+            return redirect_to_login(request.GET.get("next", reverse("admin:index")))
+        if not self.has_permission(request):
+            raise Forbidden("The admin is for analysts. Your pages are in the portal.")
+        return redirect("admin:index")
+
+    def logout(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return redirect("account_logout", preserve_request=True)
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return redirect("account_change_password")

@@ -1,0 +1,136 @@
+"""The viewset and serializers that every resource is made of."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, TypeVar
+
+from django.contrib.auth import get_user
+from django.db.models import QuerySet
+from django.http import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import mixins, serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.renderers import JSONRenderer
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from core import access, streams, tokens
+from core.api import idempotency
+from core.errors import NotFound, Refusal
+from core.models import ApiToken, Entity, User
+from core.roles import SYSTEM
+
+E = TypeVar("E", bound=Entity)
+
+
+class Input(serializers.Serializer[Any]):
+    """A request's body. A misspelt field is refused, since ignoring it would change the meaning."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and (unknown := sorted(set(data) - set(self.fields))):
+            message = f"There is no such field. The fields are: {', '.join(self.fields)}."
+            raise serializers.ValidationError(dict.fromkeys(unknown, message))
+        return super().to_internal_value(data)
+
+
+class Reference(serializers.CharField):
+    """Names an object that the caller can see."""
+
+    def __init__(self, model: type[Entity], by: str = "pk", **options: Any) -> None:
+        self.model, self.by = model, by
+        super().__init__(**options)
+
+    def run_validation(self, data: Any = serializers.empty) -> Any:
+        if (name := super().run_validation(data)) is None:
+            return None
+        try:
+            return access.get(self.model, self.context["request"].user, **{self.by: name})
+        except NotFound as error:
+            raise NotFound(f"{self.field_name}: {error}") from None
+
+
+class Resource(
+    mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[E], Generic[E]
+):
+    """Lists and shows what `core.access` lets the caller see. Writes go to services."""
+
+    model: type[E]
+
+    @property
+    def user(self) -> User:
+        return access.user_of(self.request)
+
+    def get_queryset(self) -> QuerySet[E]:
+        if getattr(self, "swagger_fake_view", False):
+            return self.model._default_manager.none()
+        return self.with_related(access.visible(self.model, self.user))
+
+    def with_related(self, rows: QuerySet[E]) -> QuerySet[E]:
+        """Load in bulk what the serializer reads, so that a list's queries do not grow."""
+        return rows
+
+    def get_object(self) -> E:
+        lookup = {self.lookup_field: self.kwargs[self.lookup_field]}
+        return access.get(self.model, self.user, **lookup)
+
+    def read(self, shape: type[Input]) -> dict[str, Any]:
+        body = shape(data=self.request.data, context=self.get_serializer_context())
+        body.is_valid(raise_exception=True)
+        return dict(body.validated_data)
+
+    def show(self, entity: E, *, status: int = 200) -> Response:
+        return Response(self.represent(entity), status=status)
+
+    def represent(self, entity: E) -> Any:
+        """As it is now. The caller's access to it has been checked."""
+        fresh = self.with_related(access.visible(self.model, SYSTEM)).get(pk=entity.pk)
+        return self.get_serializer(fresh).data
+
+    def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        return self.show(self.get_object())
+
+
+class Creatable(Resource[E]):
+    creation: ClassVar[type[Input]]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "creation" in vars(cls) and "create" not in vars(cls):
+            described = extend_schema(request=cls.creation, responses={201: cls.serializer_class})
+            extend_schema_view(create=described)(cls)
+
+    def create(self, request: Request) -> Response:
+        return idempotency.once(
+            request, lambda: self.show(self.add(**self.read(self.creation)), status=201)
+        )
+
+    def add(self, **fields: Any) -> E:
+        raise NotImplementedError
+
+
+class Followable(Resource[E]):
+    @extend_schema(responses={(200, "text/event-stream"): OpenApiTypes.STR})
+    @action(detail=True)
+    def events(self, request: Request, pk: str) -> HttpResponseBase:
+        """Server-sent events. Each is the whole object: one at once, then one after changes."""
+        entity, role = self.get_object(), self.user.role
+
+        def allowed() -> bool:
+            if isinstance(request.auth, ApiToken):
+                token = tokens.usable().filter(pk=request.auth.pk).first()
+                user: object = token and token.user
+            else:
+                request.session = type(request.session)(request.session.session_key)
+                user = get_user(request)
+            try:
+                same = isinstance(user, User) and user.role == role
+                return same and bool(access.get(self.model, user, pk=pk))  # type: ignore[arg-type]
+            except Refusal:
+                return False
+
+        return streams.stream(
+            str(entity.pk),
+            audience=role,  # so a serializer may depend on its reader's role, and on no more
+            snapshot=lambda: JSONRenderer().render(self.represent(entity)),
+            allowed=allowed,
+        )

@@ -1,0 +1,49 @@
+"""Adds to the OpenAPI schema what all operations share."""
+
+from typing import Any
+
+from drf_spectacular.authentication import TokenScheme
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework import serializers
+
+from core.api.idempotency import HEADER
+from core.api.problems import MEDIA_TYPE
+
+
+class ProblemSerializer(serializers.Serializer[Any]):
+    """An RFC 9457 problem document."""
+
+    type = serializers.CharField()
+    title = serializers.CharField()
+    status = serializers.IntegerField()
+    detail = serializers.CharField()
+    errors = serializers.DictField(  # type: ignore[assignment]
+        child=serializers.ListField(child=serializers.CharField()),
+        required=False,
+        help_text="With status 400: the messages for each field.",
+    )
+
+
+class BearerScheme(TokenScheme):
+    target_class = "core.api.authentication.BearerAuthentication"
+    name = "token"
+    priority = 1
+
+
+class Schema(AutoSchema):
+    def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
+        operation = super().get_operation(*args, **kwargs)
+        if operation:
+            problem = self.resolve_serializer(ProblemSerializer, "response").ref
+            operation["responses"]["4XX"] = {
+                "description": "Refused; nothing has changed.",
+                "content": {MEDIA_TYPE: {"schema": problem}},
+            }
+        return operation
+
+    def get_override_parameters(self) -> list[Any]:
+        if self.method != "POST" or getattr(self.view, "action", "") not in {"create", "runs"}:
+            return []
+        description = "The same call with the same key, within a day, gets its first answer."
+        return [OpenApiParameter(HEADER, str, OpenApiParameter.HEADER, description=description)]

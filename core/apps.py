@@ -1,0 +1,14 @@
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+from django.utils.module_loading import autodiscover_modules
+
+
+class CoreConfig(AppConfig):
+    name = "core"
+    verbose_name = "People and system"
+
+    def ready(self) -> None:
+        from core.installation import prepare
+
+        post_migrate.connect(prepare, sender=self)
+        autodiscover_modules("jobs")  # each app's kinds of work, tick duties and subscribers

@@ -1,0 +1,87 @@
+"""Short-lived signed links to stored files."""
+
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.core import signing
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.urls import reverse
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
+
+from core import storage
+from core.errors import Gone, NotFound
+
+LINK_SECONDS = 300
+SALT = "bailee.download"
+ONE_RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))")
+
+
+def link(file: storage.Stored, *, filename: str, content_type: str) -> str:
+    """Whoever holds the link can download, so check access and record the download first."""
+    token = signing.dumps([file.name, file.size, file.sha256, filename, content_type], salt=SALT)
+    return settings.URL + reverse("download", args=[token])
+
+
+@login_not_required
+@require_safe
+def serve(request: HttpRequest, token: str) -> HttpResponseBase:
+    try:
+        name, size, sha256, filename, content_type = signing.loads(
+            token, salt=SALT, max_age=LINK_SECONDS
+        )
+    except signing.SignatureExpired:
+        raise Gone("This link has expired. Go back and download the file again.") from None
+    except signing.BadSignature:
+        raise NotFound("There is no such download.") from None
+
+    etag = f'"{sha256}"'
+    wanted = _range(request, size) if request.headers.get("If-Range", etag) == etag else None
+    if wanted is not None and not wanted:
+        return HttpResponse(status=416, headers={"Content-Range": f"bytes */{size}"})
+    try:
+        file = storage.open_file(name)
+    except FileNotFoundError:
+        raise Gone("This file is no longer kept.") from None
+
+    part = wanted or range(size)
+    response = StreamingHttpResponse(
+        _Blocks(file, range(0) if request.method == "HEAD" else part),
+        status=206 if wanted else 200,
+        content_type=content_type,
+        headers={
+            "Accept-Ranges": "bytes",
+            "Cache-Control": "private, no-store",
+            "Content-Disposition": content_disposition_header(True, filename) or "attachment",
+            "Content-Length": str(len(part)),
+            "ETag": etag,
+        },
+    )
+    if wanted:
+        response["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
+    return response
+
+
+def _range(request: HttpRequest, size: int) -> range | None:
+    """None asks for the whole file, as a header that is not one valid range does."""
+    if not (match := ONE_RANGE.fullmatch(request.headers.get("Range", ""))):
+        return None
+    first, last, tail = match.groups()
+    if tail:
+        return range(max(0, size - int(tail)), size)
+    if last and int(last) < int(first):
+        return None
+    return range(int(first), min(int(last) + 1, size) if last else size)
+
+
+class _Blocks:
+    def __init__(self, file: BinaryIO, part: range) -> None:
+        self.file, self.part, self.close = file, part, file.close  # Django calls close
+
+    def __iter__(self) -> Iterator[bytes]:
+        self.file.seek(self.part.start)
+        for start in self.part[:: storage.BLOCK]:
+            yield self.file.read(min(storage.BLOCK, self.part.stop - start))

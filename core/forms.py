@@ -1,0 +1,48 @@
+"""Forms that the admin and the portal draw alike, and that hand their data to a service."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from django import forms
+from django.forms.renderers import TemplatesSetting
+from django.http import HttpRequest
+
+from core.errors import Invalid, NotFound, Refusal
+
+T = TypeVar("T")
+
+
+class Renderer(TemplatesSetting):
+    form_template_name = "forms/form.html"
+    field_template_name = "forms/field.html"
+
+
+class MomentField(forms.DateTimeField):
+    """A date and time in UTC, which is what evidence is dated in."""
+
+    widget = forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S")
+
+
+def posted(request: HttpRequest) -> dict[str, Any]:
+    """The arguments that bind a form to a POST, and leave it blank otherwise."""
+    return {"data": request.POST, "files": request.FILES} if request.method == "POST" else {}
+
+
+def submit(form: forms.BaseForm, service: Callable[..., T]) -> T | None:
+    """Call `service` with a valid form's fields. If it refuses, put the cause on the form."""
+    if not form.is_valid():
+        return None
+    try:
+        return service(**form.cleaned_data)
+    except Invalid as error:
+        for name, messages in error.fields.items():
+            for message in messages:
+                if name in form.fields:
+                    form.add_error(name, message)
+                else:
+                    form.add_error(None, f"{name}: {message}")
+    except NotFound:
+        raise
+    except Refusal as error:
+        form.add_error(None, str(error))
+    return None

@@ -1,0 +1,34 @@
+"""Ties a database to its keys."""
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection, transaction
+
+from core import keys
+from core.models import Installation, Organization
+
+
+@transaction.atomic
+def prepare(**_: object) -> None:
+    """After migrations. Keys are made only for a database that has never had any."""
+    installation, new = Installation.objects.get_or_create(id=1)
+    if new:
+        keys.generate_missing()
+        installation.key_names = keys.current().names
+        installation.save()
+    Organization.objects.get_or_create(slug=Organization.INTERNAL, defaults={"name": "Internal"})
+
+
+def check_keys() -> None:
+    """A process with other keys would sign what nobody can verify, so it must not start."""
+    migrated = Installation._meta.db_table in connection.introspection.table_names()
+    installation = Installation.objects.first() if migrated else None
+    if installation is None:
+        raise ImproperlyConfigured("The database is empty. Run `bailee manage migrate` first.")
+    if installation.key_names != keys.current().names or not (
+        (settings.KEYS_DIR / "session.key").exists()
+    ):
+        raise ImproperlyConfigured(
+            f"The keys in {settings.KEYS_DIR} are not those of this database. Put the "
+            "installation's keys there, or name their folder in BAILEE_KEYS_DIR."
+        )

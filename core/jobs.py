@@ -1,0 +1,18 @@
+"""The work and the duties that are core's own."""
+
+from datetime import timedelta
+
+from django.contrib.sessions.backends.db import SessionStore
+from django.utils import timezone
+
+from core import mail, work
+from core.models import IdempotentCall
+
+# With the default backoff, twelve retries outlast a mail server that is away for two hours.
+work.kind(mail.SEND, queue="email", short=True, retries=12, give_up=mail.give_up)(mail.deliver)
+
+
+@work.duty(every=3600)
+def forget_what_has_expired() -> None:
+    SessionStore.clear_expired()
+    IdempotentCall.objects.filter(created_at__lt=timezone.now() - timedelta(days=1)).delete()

@@ -1,0 +1,59 @@
+"""What models have in common."""
+
+import uuid
+from typing import TYPE_CHECKING, ClassVar
+
+import pgtrigger
+from django.db import models
+from django.utils import timezone
+
+from core.roles import ADMINS, PEOPLE, Role
+
+if TYPE_CHECKING:
+    from core.models.people import User
+
+
+class Entity(models.Model):
+    """Something that a door can show. `core.access` reads the three class members."""
+
+    readers: ClassVar[frozenset[Role]] = ADMINS
+    organization_path: ClassVar[str | None] = None  # None: shared by all organisations
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    created_at = models.DateTimeField("created", default=timezone.now, db_index=True)
+
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def shown_to(cls, user: "User") -> models.Q:
+        """Which rows of their own organisations this reader sees."""
+        return models.Q()
+
+
+class Owned(Entity):
+    """Something that belongs to one organisation."""
+
+    readers = PEOPLE
+    organization_path = "organization"
+
+    organization = models.ForeignKey(
+        "core.Organization", models.PROTECT, related_name="+", verbose_name="organisation"
+    )
+
+    class Meta:
+        abstract = True
+
+
+def append_only() -> list[pgtrigger.Trigger]:
+    """Triggers by which PostgreSQL itself refuses to change or remove a table's rows."""
+    return [
+        pgtrigger.Protect(name="append_only", operation=pgtrigger.Update | pgtrigger.Delete),
+        pgtrigger.Trigger(
+            name="never_emptied",
+            when=pgtrigger.Before,
+            operation=pgtrigger.Truncate,
+            level=pgtrigger.Statement,
+            func="RAISE EXCEPTION 'Cannot truncate %', TG_TABLE_NAME;",
+        ),
+    ]

@@ -1,0 +1,106 @@
+"""Organisations, their users, and the tokens that act for them."""
+
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+from django.db.models.functions import Lower
+
+from core.models.base import Entity
+from core.roles import EVERYONE, STAFF, ActorType, Role, System
+
+
+class Organization(Entity):
+    readers = EVERYONE
+    organization_path = "pk"
+    INTERNAL = "internal"  # the operator's own, which always exists
+
+    slug = models.SlugField(unique=True, help_text="Its name in the API, such as acme.")
+    name = models.CharField(max_length=200)
+    needs_second_analyst = models.BooleanField(
+        "needs a second analyst",
+        default=False,
+        help_text="Whoever requested a collection cannot sign it off.",
+    )
+
+    class Meta:
+        verbose_name = "organisation"
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class User(Entity, AbstractBaseUser):
+    """An admin works in every organisation, and anyone else in those they are a member of."""
+
+    readers = STAFF
+    USERNAME_FIELD = EMAIL_FIELD = "email"
+
+    email = models.EmailField(unique=True)
+    name = models.CharField(max_length=200, blank=True)
+    role = models.CharField(max_length=20, choices=Role)
+    organizations = models.ManyToManyField(
+        Organization, related_name="members", blank=True, verbose_name="organisations"
+    )
+    is_active = models.BooleanField("active", default=True)
+
+    objects = BaseUserManager()
+
+    class Meta:
+        ordering = ["email"]
+        constraints = [
+            models.CheckConstraint(
+                name="email_in_lower_case", condition=models.Q(email=Lower("email"))
+            ),
+            models.CheckConstraint(name="known_role", condition=models.Q(role__in=Role.values)),
+        ]
+
+    def __str__(self) -> str:
+        return self.email
+
+    @classmethod
+    def shown_to(cls, user: "User") -> models.Q:
+        if user.role == Role.ADMIN:
+            return models.Q()
+        colleagues = cls.objects.filter(organizations__members=user)
+        return models.Q(pk__in=colleagues.values("pk"))
+
+    @property
+    def actor_type(self) -> ActorType:
+        return ActorType.ANALYST if self.is_staff else ActorType(self.role)
+
+    @property
+    def is_staff(self) -> bool:
+        return self.role in STAFF
+
+    # Roles decide everything, so Django's permissions are never granted.
+    def has_perm(self, perm: str, obj: object = None) -> bool:
+        return False
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return False
+
+
+Actor = User | System
+
+
+class ApiToken(Entity):
+    """Only the token's hash is kept, so it is shown once."""
+
+    readers = EVERYONE
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=200, blank=True)
+    sha256 = models.CharField(max_length=64, unique=True, editable=False)
+    expires_at = models.DateTimeField("expires")
+    revoked_at = models.DateTimeField("revoked", null=True, blank=True)
+
+    class Meta:
+        verbose_name = "API token"
+
+    def __str__(self) -> str:
+        return f"{self.name or 'Token'} of {self.user}"
+
+    @classmethod
+    def shown_to(cls, user: User) -> models.Q:
+        return models.Q() if user.role == Role.ADMIN else models.Q(user=user)

@@ -1,0 +1,50 @@
+"""How a refusal or a fault reaches a browser or, under /api/, a program."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.template.loader import render_to_string
+
+from core.api.problems import problem_response
+from core.errors import Refusal
+
+FAULT = "Something went wrong on our side. It has been logged; please try again."
+
+
+class RefusalMiddleware:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        # PostgreSQL cannot be asked about a NUL.
+        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            return refused(request, 400, "An address cannot hold a NUL character.")
+        return self.get_response(request)
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return refused(request, error.status, str(error)) if isinstance(error, Refusal) else None
+
+
+def refused(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    if _is_api(request):
+        return problem_response(status, message)
+    context = {"title": HTTPStatus(status).phrase.capitalize(), "message": message}
+    return render(request, "portal/refused.html", context, status=status)
+
+
+def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
+    return refused(request, 404, "There is nothing at this address.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    if _is_api(request):
+        return problem_response(500, FAULT)
+    # Without the request, whose user may need the very database that failed.
+    page = render_to_string("portal/refused.html", {"title": "Server error", "message": FAULT})
+    return HttpResponse(page, status=500)
+
+
+def _is_api(request: HttpRequest) -> bool:
+    return request.path.startswith("/api/")

@@ -1,0 +1,123 @@
+"""Server-sent events. Each event is the whole current state, so a missed one loses nothing.
+
+Streams of the same thing share one watcher, which reads the database when Redis says that the
+thing has changed, and now and then in case Redis has missed it.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import redis.asyncio
+from django.conf import settings
+from django.db import Error
+from django.http import StreamingHttpResponse
+
+from core.live import CHANNEL
+from core.serving import in_thread
+
+logger = logging.getLogger(__name__)
+
+SHORTEST_GAP, LONGEST_GAP = 0.1, 10  # seconds between two readings
+RECHECK_SECONDS = 15  # how long a stream can outlive its reader's access
+
+
+class _Watcher:
+    def __init__(self, snapshot: Callable[[], bytes]) -> None:
+        self.changed = asyncio.Event()
+        self.readers: set[asyncio.Event] = set()
+        self.latest: bytes | None = None
+        self.task = asyncio.create_task(self._watch(snapshot))
+
+    async def _watch(self, snapshot: Callable[[], bytes]) -> None:
+        while True:
+            self.changed.clear()
+            with suppress(Error):  # the database is away; the next reading catches up
+                if (current := await in_thread(snapshot)) != self.latest:
+                    self.latest = current
+                    for reader in self.readers:
+                        reader.set()
+            await asyncio.sleep(SHORTEST_GAP)
+            await _wait(self.changed, LONGEST_GAP)
+
+
+class _Hub:
+    def __init__(self) -> None:
+        self.watchers: dict[str, dict[str, _Watcher]] = {}  # by subject, then audience
+        self.listener: asyncio.Task[None] | None = None
+
+    @contextmanager
+    def join(
+        self, subject: str, audience: str, snapshot: Callable[[], bytes], reader: asyncio.Event
+    ) -> Iterator[_Watcher]:
+        self.listener = self.listener or asyncio.create_task(self._listen())
+        watchers = self.watchers.setdefault(subject, {})
+        watcher = watchers[audience] = watchers.get(audience) or _Watcher(snapshot)
+        watcher.readers.add(reader)
+        try:
+            yield watcher
+        finally:
+            watcher.readers.remove(reader)
+            if not watcher.readers:
+                watchers.pop(audience).task.cancel()
+            if not watchers:
+                del self.watchers[subject]
+
+    async def _listen(self) -> None:
+        client = redis.asyncio.Redis.from_url(settings.REDIS_URL, decode_responses=True)
+        while True:
+            try:
+                async with client.pubsub() as channel:
+                    await channel.subscribe(CHANNEL)
+                    while True:
+                        if message := await channel.get_message(timeout=LONGEST_GAP):
+                            # Anything may have changed while we were not subscribed.
+                            everything = message["type"] == "subscribe"
+                            self._nudge(list(self.watchers) if everything else [message["data"]])
+            except (redis.RedisError, OSError) as error:
+                logger.warning("Live updates are slow without Redis: %s", error)
+                await asyncio.sleep(1)
+
+    def _nudge(self, subjects: list[str]) -> None:
+        for subject in subjects:
+            for watcher in self.watchers.get(subject, {}).values():
+                watcher.changed.set()
+
+
+_hub = _Hub()
+
+
+def stream(
+    subject: str, *, audience: str, snapshot: Callable[[], bytes], allowed: Callable[[], bool]
+) -> StreamingHttpResponse:
+    """Follow `subject`. `snapshot` is one line of JSON, the same for all of one `audience`."""
+
+    async def events() -> AsyncIterator[bytes]:
+        yield b"retry: 1000\n\n"
+        news, sent, checked = asyncio.Event(), None, time.monotonic()
+        with _hub.join(subject, audience, snapshot, news) as watcher:
+            while not watcher.task.done():
+                news.clear()
+                if watcher.latest is not None and watcher.latest != sent:
+                    sent = watcher.latest
+                    yield b"data: %s\n\n" % sent
+                await _wait(news, checked + RECHECK_SECONDS - time.monotonic())
+                if time.monotonic() - checked >= RECHECK_SECONDS:
+                    if not await in_thread(allowed):
+                        return
+                    checked = time.monotonic()
+                    yield b": still here\n\n"
+
+    return StreamingHttpResponse(
+        events(),
+        content_type="text/event-stream",
+        headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
+    )
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

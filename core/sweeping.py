@@ -1,0 +1,32 @@
+"""Clears away files that no row names, which a crash between the two can leave."""
+
+from collections.abc import Callable, Collection
+from datetime import timedelta
+from itertools import islice
+from pathlib import PurePosixPath
+
+from django.utils import timezone
+
+from core import storage
+
+GRACE = timedelta(days=1)  # a younger file may be about to get its row
+QUARANTINE = "quarantine"
+
+
+def sweep(folder: str, *, named: Callable[[list[str]], Collection[str]], evidence: bool) -> bool:
+    """`named` says which of some names have a row. Returns whether none had to be left.
+
+    Evidence is never deleted: it moves into quarantine.
+    """
+    clean, names = True, storage.walk(folder)
+    while batch := list(islice(names, 1000)):
+        for name in set(batch).difference(named(batch)):
+            if timezone.now() - storage.modified(name) < GRACE:
+                clean = False
+                continue
+            if evidence:
+                with storage.open_file(name) as file:
+                    path = PurePosixPath(name)
+                    storage.put(f"{QUARANTINE}/{path.parent}", f"-{path.name}", file)
+            storage.delete(name)
+    return clean

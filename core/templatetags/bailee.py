@@ -1,0 +1,66 @@
+"""Tags and filters that every template has."""
+
+from datetime import UTC, datetime
+
+from django import template
+from django.conf import settings
+from django.utils.html import format_html, format_html_join
+from django.utils.text import capfirst
+
+register = template.Library()
+
+NOTHING = "\N{EN DASH}"
+TONES = {
+    "good": "completed delivered done sent succeeded success",
+    "bad": "error fail failed",
+    "warn": "not_sent partial paused",
+    "busy": "in_progress reviewing running signed_off validating_creds",
+}
+_TONE_OF = {state: tone for tone, states in TONES.items() for state in states.split()}
+
+
+@register.simple_tag
+def operator_name() -> str:
+    return settings.OPERATOR_NAME
+
+
+@register.filter
+def when(moment: datetime | None) -> str:
+    """In UTC, until live.js puts it in the reader's time zone."""
+    if not moment:
+        return NOTHING
+    moment = moment.astimezone(UTC)
+    return format_html(
+        '<time datetime="{}">{}</time>', moment.isoformat(), f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+    )
+
+
+@register.filter
+def badge(state: str, label: str = "") -> str:
+    """`{{ row.state|badge:row.get_state_display }}`"""
+    name = str(state).lower().replace("-", "_")
+    label = label or name.replace("_", " ").capitalize()
+    return format_html('<span class="b-badge b-{}">{}</span>', _TONE_OF.get(name, "idle"), label)
+
+
+@register.filter
+def words(name: str) -> str:
+    return capfirst(name.replace("_", " "))
+
+
+@register.filter
+def fact(value: object) -> object:
+    """Any stored value, as a person would write it."""
+    match value:
+        case datetime():
+            return when(value)
+        case bool():
+            return "Yes" if value else "No"
+        case None | "" | []:
+            return NOTHING
+        case dict():
+            pairs = ((words(str(name)), fact(inner)) for name, inner in value.items())
+            return format_html_join("; ", "{}: {}", pairs)
+        case list():
+            return format_html_join(", ", "{}", ((fact(inner),) for inner in value))
+    return value

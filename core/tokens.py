@@ -1,0 +1,55 @@
+"""Services for API tokens."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from core import access, audit
+from core.errors import Invalid
+from core.models import Actor, ApiToken, User
+from core.roles import ADMINS
+from core.validation import save_valid
+
+MOST_DAYS = 730
+
+
+@transaction.atomic
+def create(*, actor: Actor, user: User, name: str = "", days: int = 90) -> str:
+    """Returns the token, which cannot be read again."""
+    if user != actor:
+        access.require(actor, ADMINS, "make a token for someone else")
+    if not 1 <= days <= MOST_DAYS:
+        raise Invalid({"days": f"A token lasts from 1 to {MOST_DAYS} days."})
+    secret = f"bailee_{secrets.token_urlsafe(32)}"
+    expires_at = timezone.now() + timedelta(days=days)
+    token = ApiToken(user=user, name=name, sha256=_hash(secret), expires_at=expires_at)
+    save_valid(token)
+    audit.record(token, "created", actor=actor, details={"days": days})
+    return secret
+
+
+@transaction.atomic
+def revoke(token: ApiToken, *, actor: Actor) -> None:
+    token = access.lock(token, actor)
+    if token.revoked_at is None:
+        token.revoked_at = timezone.now()
+        token.save()
+        audit.record(token, "revoked", actor=actor)
+
+
+def usable() -> QuerySet[ApiToken]:
+    return ApiToken.objects.filter(
+        expires_at__gt=timezone.now(), revoked_at=None, user__is_active=True
+    )
+
+
+def find(secret: str) -> ApiToken | None:
+    return usable().select_related("user").filter(sha256=_hash(secret)).first()
+
+
+def _hash(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()

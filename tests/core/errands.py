@@ -1,0 +1,54 @@
+"""A kind of work that misbehaves as its subject says."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+
+from django.db import transaction
+
+from core import audit, work
+from core.models import AuditEntry, Organization
+from core.roles import SYSTEM
+from core.storage import StorageUnavailable
+
+
+def note(action, **details):
+    audit.record(Organization(name="errand"), action, actor=SYSTEM, details=details)
+
+
+def notes(action):
+    return list(AuditEntry.objects.filter(action=action).values_list("details", flat=True))
+
+
+@transaction.atomic
+def give_up(lease, reason):
+    note("gave up", reason=reason)
+    lease.finish()
+
+
+@work.kind("test.errand", queue="test", give_up=give_up, retries=2)
+def errand(lease):
+    note("began", subject=lease.subject, pid=os.getpid())
+    match lease.subject.partition(":")[0]:
+        case "raise":
+            raise ValueError("no \x00 good")
+        case "outage" if len(notes("began")) < 6:
+            raise StorageUnavailable("the disk is full")
+        case "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "freeze" if not lease.lost_leases:
+            os.kill(os.getpid(), signal.SIGSTOP)
+        case "hang" if not lease.lost_leases:
+            lease.extend(0.1)
+            while True:
+                with suppress(BaseException):
+                    time.sleep(60)
+        case "endless":
+            while not lease.should_give_way:
+                time.sleep(0.02)
+            return lease.release()
+    with transaction.atomic():
+        note("finished", subject=lease.subject, pid=os.getpid())
+        lease.finish()
+    return None

@@ -1,6 +1,5 @@
 """Organisations, their users, and the tokens that act for them."""
 
-
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.db.models.functions import Lower

@@ -40,6 +40,9 @@ def split(body: bytes, page: int) -> list[Raw]:
             body = body.decode(encoding).encode()
         except UnicodeError:
             raise faults.invalid(f"the text is not valid {encoding.upper()}", page) from None
+    if not body or body.isspace():
+        # More often a failed export than NDJSON with no lines.
+        raise faults.invalid("the chunk is empty; for a page with no rows, send []", page)
     is_array = bool(STARTS_ARRAY.match(body))
 
     def rows_as(kind: type[T]) -> list[T]:

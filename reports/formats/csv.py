@@ -18,6 +18,7 @@ from reports.formats.parts import Block, Rendered, Report, Sink
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 FORMULA = re.compile(rb'"(?=[-=+@]|\\[tr])')
+SIGN = re.compile(rb'"[-=+@]')
 EMPTY = msgspec.Raw(b"")
 CONTROL = re.compile(rb"\\(?:u00..|.)")
 CONTROLS = {msgspec.json.encode(chr(code))[1:-1]: bytes([code]) for code in range(32)}
@@ -35,9 +36,11 @@ def render(batch: Batch) -> Rendered:
     for column, cells in zip(batch.columns, batch.cells, strict=True):
         values, kinds = flattened(cells, column.type)
         columns.append([EMPTY if v is None else v for v in values] if NoneType in kinds else values)
-    data = encode_lines(zip(*columns, strict=True))[1:-2].replace(b"]\n[", b"\r\n") + b"\r\n"
-    if b"\\" not in data:
-        return Rendered(FORMULA.sub(b"\"'", data))
+    lines = encode_lines(zip(*columns, strict=True))[1:] + b"["
+    # Replacing with as many bytes is the quick way, and JSON holds no bare NUL.
+    data = lines.replace(b"]\n[", b"\0\r\n").replace(b"\0", b"")
+    if b"\\" not in data and not SIGN.search(data):
+        return Rendered(data)
     # With the escaped quotes out of the way, only one that opens a cell can come before a sign.
     data = FORMULA.sub(b"\"'", data.replace(b"\\\\", BACKSLASH).replace(b'\\"', QUOTE))
     data = CONTROL.sub(lambda escape: CONTROLS[escape[0]], data.replace(b"\\n", b"\n"))

@@ -5,6 +5,7 @@ System fonts are never used, so a PDF is the same on every machine.
 
 import re
 import unicodedata
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -25,7 +26,8 @@ EM = 200  # Widths are in these parts of the font size, so that an ASCII one fit
 MONO_WIDTH = 121  # of Typst's own DejaVu Sans Mono, which sets the ASCII in code
 INVISIBLE = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}
 SHAPING_MARKS = "\u200c\u200d\u200e\u200f\ufe0e\ufe0f"
-UNUSUAL = re.compile(r"[^ -~\n]")
+UNUSUAL = re.compile(r"[^ -~\n]+")
+MOST_STACKED = 8  # marks on one letter: more are a blot, and cost Typst the square of their number
 LAST_SPACE = re.compile(r".* ")
 LAST_JOINT = re.compile(r".*(?:[-/,;&_\\、。]|.(?=[@.]))")
 RIGHT_TO_LEFT = re.compile(r"[\W\d]*+[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
@@ -88,7 +90,7 @@ class Widths(dict[str, int]):
         return lines
 
     def _lines(self, text: str, room: float) -> Iterator[str]:
-        ends = list(accumulate(map(self.__getitem__, text), initial=0))
+        ends = array("q", accumulate(map(self.__getitem__, text), initial=0))
         start = 0
         while (end := max(bisect_right(ends, ends[start] + room) - 1, start + 1)) < len(text):
             found = LAST_SPACE.match(text, start, end + 1)
@@ -106,11 +108,14 @@ widths = cache(Widths)
 
 
 def _shown(found: re.Match[str]) -> str:
-    character = found[0]
-    hidden = unicodedata.category(character) in INVISIBLE and character not in SHAPING_MARKS
-    if not hidden and widths("regular")[character] >= 0:
-        return character
-    return character.encode("unicode_escape").decode()
+    regular, stacked, shown = widths("regular"), 0, []
+    for character in found[0]:
+        width = regular[character]
+        stacked = 0 if width else stacked + 1
+        hidden = unicodedata.category(character) in INVISIBLE and character not in SHAPING_MARKS
+        escape = hidden or width < 0 or stacked > MOST_STACKED
+        shown.append(character.encode("unicode_escape").decode() if escape else character)
+    return "".join(shown)
 
 
 def printable(text: str) -> str:

@@ -20,8 +20,8 @@ from reports.formats.pdf import fonts
 from reports.formats.pdf.pages import FOOTER, MARGIN, NAVY, RULE, TITLE, Page, Pages
 
 TEMPLATE = Path(__file__).with_name("page.typ").read_bytes()
-RUN_BYTES = 160_000  # of laid-out pages; Typst needs about 150 times that
-GROUP_RUNS = 40  # joined at a time, in memory
+RUN_BYTES = 120_000  # of laid-out pages; Typst needs about 150 times that
+GROUP_BYTES = 3_000_000  # of finished runs, joined at a time in memory
 REMEMBERED_RUNS = 10
 one_at_a_time = threading.Lock()
 
@@ -112,14 +112,14 @@ def publish(
         spool.seek(0)
         groups: list[IO[bytes]] = []
         runs: list[IO[bytes]] = []
-        done = 0
+        done = held = 0
         for run in _runs(spool, total, title, pages):
-            runs.append(io.BytesIO(_typeset(title, size, run)))
-            done += len(run)
+            runs.append(io.BytesIO(data := _typeset(title, size, run)))
+            done, held = done + len(run), held + len(data)
             progress(done / total)
-            if len(runs) == GROUP_RUNS or done == total:
-                groups.append(runs[0] if len(runs) == 1 else _join(runs, scratch()))
-                runs = []
+            if held > GROUP_BYTES or done == total:
+                groups.append(runs[0] if len(run) == total else _join(runs, scratch()))
+                runs, held = [], 0
         whole = groups[0] if len(groups) == 1 else _join(groups, scratch())
         whole.seek(0)
         shutil.copyfileobj(whole, out, limits.MIB)

@@ -49,6 +49,12 @@ def test_a_malformed_chunk_is_refused_with_its_place(columns, body, message):
     assert refusal.value.fields["chunk"][0].startswith(f"Page 4, {message}")
 
 
+@pytest.mark.parametrize("body", [b"", b"\xef\xbb\xbf\r\n"])
+def test_an_empty_body_is_not_taken_for_a_page_with_no_rows(body):
+    with pytest.raises(Invalid, match="the chunk is empty"):
+        make("csv", body)
+
+
 def test_half_a_surrogate_pair_becomes_a_visible_escape():
     body = rb'[{"a": "x\ud83d", "b": "\ud83d\ude00", "c": "\\ud83d"}]'
     assert read_csv(make("csv", body))[1] == [r"x\ud83d", "😀", r"\ud83d"]

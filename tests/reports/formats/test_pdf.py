@@ -80,9 +80,14 @@ def test_a_header_taller_than_the_page_leaves_room_for_rows():
     assert ["value"] in pdf_lines(make("pdf", [{"h\n" * 400: "value"}]))
 
 
+def test_marks_piled_on_one_letter_become_escapes():
+    text = "".join(read_pdf(make("pdf", [{"v": "x" + "\u0301" * 100}])).split())
+    assert text.count(r"\u0301") == 92
+
+
 def test_many_runs_are_joined_in_order(monkeypatch):
     monkeypatch.setattr(press, "RUN_BYTES", 1)
-    monkeypatch.setattr(press, "GROUP_RUNS", 3)
+    monkeypatch.setattr(press, "GROUP_BYTES", 20_000)
     data = make("pdf", [{"v": f"row{n}"} for n in range(350)])
     assert re.findall(r"row(\d+)", read_pdf(data)) == [str(n) for n in range(350)]
     assert re.findall(r"Page (\d) of 7", read_pdf(data)) == list("1234567")

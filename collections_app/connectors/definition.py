@@ -13,7 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from collections_app.connectors import auth as ways
 from collections_app.connectors import fields, templates
 from collections_app.connectors.auth import Auth, Exchange, NoAuth
-from collections_app.connectors.endpoint import EndpointDefinition, TimeFormat, UrlPath
+from collections_app.connectors.endpoint import Call, EndpointDefinition, TimeFormat, UrlPath, span
 from collections_app.connectors.fields import FieldName, FieldSpec, FilterSpec
 from collections_app.connectors.templates import Path
 from collections_app.connectors.values import (
@@ -24,7 +24,6 @@ from collections_app.connectors.values import (
     ThrottleRule,
     Title,
     When,
-    duration,
 )
 from core.definitions import Fault, Spec
 from core.errors import Invalid
@@ -99,7 +98,8 @@ class Definition(Spec):
             if self.endpoint(endpoint.name) is not endpoint:
                 raise Fault("Another endpoint has this name.", *path, "name")
             self._check_requests(endpoint, known | {"since", "until", *self.filters}, path)
-            self._check_retention(endpoint, (*path, "retention"))
+            for key in ("retention", "reach"):
+                self._check_span(getattr(endpoint, key), (*path, key))
         return self
 
     def _check_fields(self) -> None:
@@ -119,22 +119,39 @@ class Definition(Spec):
         for call, place, extra in calls:
             request = {"path": call.path, "params": call.params, "body": call.body}
             _check_names(request, known.union(extra), place)
+            self._check_never_dropped(call, place)
+        if endpoint.parent and endpoint.parent.named_by not in (None, *self.filters):
+            raise Fault("This must be the name of a filter.", *path, "parent", "named_by")
         if endpoint.job:
             _check_names(endpoint.job.poll, known | given, (*path, "job", "poll"))
             _check_names(endpoint.job.probe, known, (*path, "job", "probe"))
 
-    def _check_retention(self, endpoint: EndpointDefinition, path: Path) -> None:
-        if endpoint.retention is None:
-            return
-        options = [endpoint.retention]
-        for name in templates.names(endpoint.retention):
+    def _check_never_dropped(self, call: Call, path: Path) -> None:
+        specs = self.settings | self.secrets | self.filters
+        may_be_empty = {name for name, s in specs.items() if s.optional and s.default is None}
+        # A parameter goes when its filter is empty, and must not take the window with it.
+        vital = [
+            (["params", k], v) for k, v in call.params.items() if templates.names(v) & RESERVED
+        ]
+        for place, template in [(["path"], call.path), *vital]:
+            for name in templates.needed(template) & may_be_empty:
+                message = (
+                    f"{{{name}}} can be empty: give it a default, or put [[ ]] around its part."
+                )
+                raise Fault(message, *path, *place)
+
+    def _check_span(self, template: str | None, path: Path) -> None:
+        options: list[dict[str, str]] = [{}]
+        for name in templates.names(template):
             spec = self.settings.get(name)
             if not spec or not spec.choices or (spec.optional and spec.default is None):
                 raise Fault(f"{{{name}}} must be a setting with choices and a value.", *path)
-            options = [endpoint.retention.replace(f"{{{name}}}", one) for one in spec.choices]
+            options = [{name: choice} for choice in spec.choices]
         try:
             for option in options:
-                duration(option)
+                span(template, option)
+        except templates.Missing:
+            raise Fault("This can depend on one setting only.", *path) from None
         except ValueError as error:
             raise Fault(str(error), *path) from None
 

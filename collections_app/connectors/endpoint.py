@@ -92,6 +92,7 @@ class Parent(Listing):
     """The records for each of which the endpoint is fetched, with `value` as {parent}."""
 
     value: Pointer
+    named_by: str | None = None  # a filter whose values, if it has any, replace the listing
 
 
 class Job(Call):
@@ -118,8 +119,9 @@ class EndpointDefinition(Listing):
     slice: Duration | None = None
     lag: Duration | None = None
     retention: str | None = None
-    reach: Duration | None = None  # the provider refuses a window that starts further back
+    reach: str | None = None  # the provider refuses a window that starts further back
     rate_limit: RateLimit | None = None
+    shares_limit: Name | None = None  # endpoints that give one name here count as one
     throttle_when: Several[ThrottleRule] = ()
     failure_when: Several[When] = ()
     skip_when: Several[When] = ()
@@ -142,8 +144,8 @@ class EndpointDefinition(Listing):
             raise Fault("The request must use both {since} and {until} to be sliced.", "slice")
         if self.slice and self.slice < timedelta(seconds=1):
             raise Fault("A slice is at least 1s long.", "slice")
-        if self.reach and not self.retention:
-            raise Fault("Give a retention too, so that what is out of reach is a gap.", "reach")
+        if self.shares_limit and not self.rate_limit:
+            raise Fault("Give the rate_limit that is shared.", "shares_limit")
         if self.parent and self.job:
             raise Fault("An endpoint has either a parent or a job.", "job")
         for source in ("parent", "job"):
@@ -158,7 +160,13 @@ class EndpointDefinition(Listing):
     @cached_property
     def all_uses(self) -> set[str]:
         """The names that any of its requests uses."""
-        return self.uses.union(*(call.uses for call in (self.parent, self.job) if call))
+        named_by = [self.parent.named_by] if self.parent and self.parent.named_by else []
+        return self.uses.union(named_by, *(call.uses for call in (self.parent, self.job) if call))
+
+    @property
+    def budget(self) -> str:
+        """The name under which its requests count against its `rate_limit`."""
+        return self.shares_limit or self.name
 
     @property
     def windowed(self) -> bool:
@@ -166,7 +174,10 @@ class EndpointDefinition(Listing):
 
     def retention_for(self, settings: Mapping[str, str]) -> timedelta | None:
         """How far back records can be had, given cleaned settings."""
-        if self.retention is None:
-            return None
-        kept = duration(templates.text(self.retention, settings))
-        return min(kept, self.reach or kept)
+        limits = (span(self.retention, settings), span(self.reach, settings))
+        return min(filter(None, limits), default=None)
+
+
+def span(template: str | None, settings: Mapping[str, str]) -> timedelta | None:
+    text = templates.text(template or "unlimited", settings)
+    return None if text == "unlimited" else duration(text)

@@ -78,23 +78,21 @@ class FieldSpec(Spec):
 
 
 class FilterSpec(FieldSpec):
-    """Narrows the endpoints that use it. One that is left empty narrows nothing."""
+    """Narrows the endpoints that use it. `default` is what the API is told when it is empty."""
 
     optional: bool = True
     many: bool = False
 
     def clean(self, given: object) -> Any:
-        if not self.many:
-            return super().clean(given)
-        if isinstance(given, str):
+        if self.many and isinstance(given, str):
             given = re.split(r"[,;\r\n]", given)
-        items = given if isinstance(given, list | tuple) else [given]
+        items = given if self.many and isinstance(given, list | tuple) else [given]
         values = [text for text in dict.fromkeys(map(self._text, items)) if text]
         if len(values) > MAX_FILTER_VALUES:
             raise ValueError(f"Give at most {MAX_FILTER_VALUES:,} values.")
-        if not values and (default := super().clean(None)):
-            return [default]
-        return values or None
+        if not values and self.required:
+            raise ValueError("This is required.")
+        return (values if self.many else "".join(values)) or None
 
 
 def clean(kind: str, specs: Mapping[str, FieldSpec], given: object) -> dict[str, Any]:

@@ -64,7 +64,8 @@ class Provider:
             values = settings | secrets | parts | _parts(definition.settings, settings)
             self._secrets = Secrets(secrets, parts)
             self._session = Session(definition, values, self._secrets, client)
-            self._values = values | definition.clean_filters(filters or {})
+            unfiltered = {n: f.default for n, f in definition.filters.items() if f.default}
+            self._values = values | unfiltered | definition.clean_filters(filters or {})
         except Invalid as invalid:
             raise Failed(str(invalid)) from None
 
@@ -99,8 +100,9 @@ class Provider:
             step = self._step(endpoint, since, until, Checkpoint())
             request, response = self._session.send(step.probe(), partial(self._before, endpoint))
             with response, self._read(step, request, response) as (answer, _):
-                step.judge(answer)
                 following = step.outcome(answer).next if endpoint.parent else None
+                if not endpoint.parent:
+                    step.judge(answer)
             if following and following.parents:  # its records may need another permission
                 step = self._step(endpoint, since, until, following)
                 self._take(step, endpoint).body.close()
@@ -120,6 +122,10 @@ class Provider:
             fetched = self._take(self._step(endpoint, since, until, at), endpoint)
         with fetched.body:
             yield fetched
+
+    def hide(self, text: str) -> str:
+        """The text without this connection's secrets and tokens."""
+        return self._secrets.hide(text)
 
     def _step(
         self, endpoint: EndpointDefinition, since: datetime | None, until: datetime, at: Checkpoint

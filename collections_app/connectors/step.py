@@ -14,7 +14,7 @@ from collections_app.connectors import pointers, templates, verdict
 from collections_app.connectors.answer import Answer
 from collections_app.connectors.checkpoint import Checkpoint, Place
 from collections_app.connectors.definition import Definition
-from collections_app.connectors.endpoint import Call, EndpointDefinition, Job, Listing, Parent
+from collections_app.connectors.endpoint import Call, EndpointDefinition, Job, Listing, Parent, span
 from collections_app.connectors.errors import CursorRejected, Failed, NotReady
 from collections_app.connectors.paging import Astray, ByParameter, Counted, Linked
 from collections_app.connectors.secrets import Secrets
@@ -56,28 +56,33 @@ class Step:
         self._job = None if checkpoint.ready else endpoint.job
         self._listing: Listing = endpoint
         self._place = checkpoint.place
-        if endpoint.parent and not checkpoint.parents:
+        if endpoint.parent and "parent" not in self._values:
             self._listing, self._place = endpoint.parent, checkpoint.parent_place or Place()
 
     def _choose_variant(self) -> None:
         """A filter with many values is fetched value by value, unless a body takes them all."""
-        calls = (self._endpoint, self._endpoint.parent, self._endpoint.job)
+        parent = self._endpoint.parent
+        named_by = parent.named_by if parent and parent.named_by in self._values else None
+        calls = (self._endpoint, None if named_by else parent, self._endpoint.job)
         names = templates.names([(call.path, call.params) for call in calls if call])
+        names.update([named_by] if named_by else [])
         lists = sorted(name for name in names if isinstance(self._values.get(name), list))
         self._variants = math.prod(len(self._values[name]) for name in lists)
         rest = self._at.variant
         for name in lists:
             rest, index = divmod(rest, len(self._values[name]))
             self._values[name] = self._values[name][index]
+        if named_by:
+            self._values["parent"] = self._values[named_by]
 
     def _choose_window(self, since: datetime | None, until: datetime, time_format: str) -> None:
-        endpoint, now = self._endpoint, datetime.now(UTC)
+        now, reach = datetime.now(UTC), span(self._endpoint.reach, self._values)
         if self._at.since:
             since = datetime.fromisoformat(self._at.since)
-        elif since is None or (endpoint.reach and since < now - endpoint.reach):
+        elif since is None or (reach and since < now - reach):
             # Never left out: providers then choose a short window of their own, and say nothing.
-            reach = endpoint.reach or endpoint.retention_for(self._values)
-            since = now - reach if reach else templates.EPOCH
+            reach = reach or self._endpoint.retention_for(self._values)
+            since = max(now - reach, templates.EPOCH) if reach else templates.EPOCH
             self._at = replace(self._at, since=since.isoformat())
         self._values["since"] = templates.instant(since, time_format, round_up=False)
         self._values["until"] = templates.instant(max(since, until), time_format, round_up=True)
@@ -155,7 +160,7 @@ class Step:
     def outcome(self, answer: Answer) -> Outcome:
         at = self._at
         # Only a first page can be skipped: a refusal half-way would leave records missing.
-        first = at.parents and at.place.position is None
+        first = "parent" in self._values and at.place.position is None
         if first and not answer.records and answer.meets(self._endpoint.skip_when):
             words = f"{self._values['parent']}: {verdict.quote(answer)}"
             return Outcome(self._after_listing(), skipped=self._secrets.message(words))

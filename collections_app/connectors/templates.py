@@ -52,6 +52,11 @@ def names(data: object) -> set[str]:
     return {name for _, name in placeholders(data)}
 
 
+def needed(template: str) -> set[str]:
+    """The names outside [[optional parts]]."""
+    return names(_OPTIONAL.sub("", template))
+
+
 def names_in_host(address: str) -> set[str]:
     return names(_AUTHORITY.findall(address)[0])
 
@@ -90,7 +95,7 @@ def query(params: Mapping[str, str], values: Values) -> dict[str, str]:
     """A parameter that needs an empty filter is left out."""
     filled = {}
     for name, template in params.items():
-        if names(_OPTIONAL.sub("", template)) <= values.keys():
+        if needed(template) <= values.keys():
             filled[name] = _fill(template, values, _literal)
     return filled
 
@@ -107,7 +112,7 @@ def body(template: Any, values: Values) -> Any:
         return {
             key: body(value, values)
             for key, value in template.items()
-            if not isinstance(value, str) or names(_OPTIONAL.sub("", value)) <= values.keys()
+            if not isinstance(value, str) or needed(value) <= values.keys()
         }
     if isinstance(template, list):
         return [body(item, values) for item in template]

@@ -1,7 +1,7 @@
 """Which addresses may be dialled."""
 
 from collections.abc import Sequence
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
@@ -22,6 +22,11 @@ _SPECIAL = (
     IPv6Network("2002::/16"),  # 6to4, a tunnel to any IPv4 address
     IPv6Network("3fff::/20"),
 )
+
+
+def networks(text: str) -> list[Network]:
+    """Reads BAILEE_ALLOWED_NETWORKS. The ValueError names the range that is not one."""
+    return [ip_network(part, strict=False) for part in text.replace(",", " ").split()]
 
 
 def may_dial(address: Address, *, encrypted: bool, allowed: Sequence[Network]) -> bool:

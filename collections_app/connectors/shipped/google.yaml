@@ -1,0 +1,156 @@
+name: google
+title: Google Workspace
+
+setup:
+  - In the Google Cloud console, make a project and enable the Admin SDK API in it.
+  - Make a service account with no roles, add a JSON key to it, and note its numeric client ID.
+  - In the Admin console, open Security, API controls, Domain-wide delegation, and add that client ID with all three scopes listed here.
+  - Enter the address of an admin who may read reports, users and roles, and paste the whole key file.
+  - Remove the delegation and the key when the collection has been delivered.
+permissions:
+  - https://www.googleapis.com/auth/admin.reports.audit.readonly
+  - https://www.googleapis.com/auth/admin.directory.user.readonly
+  - https://www.googleapis.com/auth/admin.directory.rolemanagement.readonly
+blind_spots:
+  - Drive and Gmail events are logged only for some Workspace editions. Other users' activity is absent, with no error.
+  - Google says that a few events arrive later than usual, and that rarely one is never reported.
+  - The content of mail and files, mail filters and forwarding settings are not collected.
+  - Users and roles are as they stood when collected. Deleted users are left out.
+
+settings:
+  admin_email: {label: Admin's email address, help: The service account reads as this admin.}
+secrets:
+  service_account:
+    label: Service account key
+    help: The whole JSON file.
+    multiline: true
+    parts: [client_email, private_key]
+filters:
+  users: {label: Users, help: Primary email addresses., many: true, default: all}
+  ip_addresses: {label: IP addresses, many: true}
+
+base_url: https://admin.googleapis.com
+auth:
+  type: oauth2_jwt_bearer
+  token_url: https://oauth2.googleapis.com/token
+  jwt:
+    key: "{service_account.private_key}"
+    claims:
+      iss: "{service_account.client_email}"
+      sub: "{admin_email}"
+      aud: "{token_url}"
+      scope: >-
+        https://www.googleapis.com/auth/admin.reports.audit.readonly
+        https://www.googleapis.com/auth/admin.directory.user.readonly
+        https://www.googleapis.com/auth/admin.directory.rolemanagement.readonly
+time_format: rfc3339_ms
+rate_limit: 2400/m
+throttle_when:
+  - {status: 403, contains: [rateLimitExceeded, quotaExceeded], wait: 10s}
+  - {status: 429, wait: 10s}
+
+endpoints:
+  - &activity
+    name: login
+    title: Sign-ins
+    path: /admin/reports/v1/activity/users/{users}/applications/login
+    params:
+      startTime: "{since}"
+      endTime: "{until}"
+      actorIpAddress: "{ip_addresses}"
+      maxResults: 1000
+    records: /items
+    empty_when: {at: /kind, equals: "admin#reports#activities"}
+    pagination: &page_token {type: cursor, at: /nextPageToken, param: pageToken}
+    throttle_when: {status: 503, wait: 10s}
+    # With the events, so that two activities can never pass for one.
+    key: [/id/time, /id/uniqueQualifier, /events]
+    time: /id/time
+    slice: 7d # a Gmail request may span at most 30 days
+    retention: 180d
+    lag: 6h
+    columns:
+      - {name: Time, type: timestamp, at: /id/time}
+      - {name: User, at: /actor/email}
+      - {name: IP address, at: /ipAddress}
+      - {name: First event, at: /events/0/name}
+      - {name: Events, type: json, at: /events}
+
+  - <<: *activity
+    name: admin
+    title: Admin console activity
+    path: /admin/reports/v1/activity/users/{users}/applications/admin
+
+  - <<: *activity
+    name: token
+    title: OAuth token activity
+    path: /admin/reports/v1/activity/users/{users}/applications/token
+    slice: 1d
+
+  - <<: *activity
+    name: drive
+    title: Drive activity
+    path: /admin/reports/v1/activity/users/{users}/applications/drive
+    slice: 1d
+
+  - <<: *activity
+    name: user_accounts
+    title: User account changes
+    path: /admin/reports/v1/activity/users/{users}/applications/user_accounts
+
+  - <<: *activity
+    name: saml
+    title: SAML sign-ins
+    path: /admin/reports/v1/activity/users/{users}/applications/saml
+
+  - <<: *activity
+    name: groups_enterprise
+    title: Group changes
+    path: /admin/reports/v1/activity/users/{users}/applications/groups_enterprise
+
+  - <<: *activity
+    name: gmail
+    title: Gmail activity
+    path: /admin/reports/v1/activity/users/{users}/applications/gmail
+
+  - name: users
+    title: Users
+    path: /admin/directory/v1/users
+    params: {customer: my_customer, maxResults: 500}
+    records: /users
+    empty_when: {at: /kind, equals: "admin#directory#users"}
+    pagination: *page_token
+    key: /id
+    columns:
+      - {name: User, at: /primaryEmail}
+      - {name: Name, at: /name/fullName}
+      - {name: Super admin, type: boolean, at: /isAdmin}
+      - {name: Suspended, type: boolean, at: /suspended}
+      - {name: 2-step verification, type: boolean, at: /isEnrolledIn2Sv}
+      - {name: Last sign-in, type: timestamp, at: /lastLoginTime}
+
+  - name: roles
+    title: Admin roles
+    path: /admin/directory/v1/customer/my_customer/roles
+    params: {maxResults: 100}
+    records: /items
+    empty_when: {at: /kind, equals: "admin#directory#roles"}
+    pagination: *page_token
+    key: /roleId
+    columns:
+      - {name: Role ID, at: /roleId}
+      - {name: Role, at: /roleName}
+      - {name: Privileges, type: json, at: /rolePrivileges}
+
+  - name: role_assignments
+    title: Admin role assignments
+    path: /admin/directory/v1/customer/my_customer/roleassignments
+    params: {maxResults: 200}
+    records: /items
+    empty_when: {at: /kind, equals: "admin#directory#roleAssignments"}
+    pagination: *page_token
+    key: /roleAssignmentId
+    columns:
+      - {name: Role ID, at: /roleId}
+      - {name: Assigned to, at: /assignedTo}
+      - {name: Scope, at: /scopeType}

@@ -1,0 +1,287 @@
+name: microsoft
+title: Microsoft Entra and 365
+
+setup:
+  - In the Microsoft Entra admin center, open App registrations and register a new single-tenant app.
+  - Under API permissions, add the Microsoft Graph application permissions listed here, then grant admin consent.
+  - Under Certificates & secrets, add a client secret that expires soon after the case ends. Copy its value, not its ID.
+  - Copy the directory (tenant) ID and the application (client) ID from the app's overview.
+  - Delete the app when the collection has been delivered.
+permissions:
+  - "AuditLog.Read.All: sign-ins and directory audits"
+  - "AuditLogsQuery.Read.All: the unified audit log. With a narrower AuditLogsQuery permission, other services are left out without an error."
+  - "Directory.Read.All: users, applications, service principals, consent grants and roles"
+  - "IdentityRiskEvent.Read.All: risk detections"
+  - "Policy.Read.All: conditional access policies"
+  - "UserAuthenticationMethod.Read.All: authentication methods"
+  - "MailboxSettings.Read: inbox rules"
+blind_spots:
+  - Sign-ins and risk detections need an Entra ID P1 or P2 licence. Without P2, some risk details are hidden.
+  - The unified audit log holds nothing from times when auditing was off, nor from services that the app has no permission for.
+  - Hidden inbox rules, mailbox forwarding and transport rules are not collected, nor is the content of mail and files.
+  - Users, apps, roles, policies and rules are as they stood when collected. Deleted ones and eligible (PIM) roles are left out.
+  - A misspelt name in the filter of users finds no log records, and Microsoft reports no error.
+  - Only Microsoft's global cloud is reached, not the national ones.
+
+settings:
+  tenant_id: {label: Directory (tenant) ID}
+  client_id: {label: Application (client) ID}
+  entra_retention:
+    label: How long Entra keeps logs
+    help: 7 days on the free tier, 30 days with a P1 or P2 licence.
+    choices: [7 days, 30 days]
+    default: 7 days
+  audit_retention:
+    label: How long the unified audit log is kept
+    help: 180 days with Audit (Standard). Choose 365 days only if every user has Audit (Premium).
+    choices: [180 days, 365 days]
+    default: 180 days
+secrets:
+  client_secret: {label: Client secret, help: "The secret's value, not its ID."}
+filters:
+  users:
+    label: Users
+    help: User principal names in lower case, such as ada@example.com.
+    many: true
+
+base_url: https://graph.microsoft.com
+auth:
+  type: oauth2_client_credentials
+  token_url: https://login.microsoftonline.com/{tenant_id}/oauth2/v2.0/token
+  client_id: "{client_id}"
+  client_secret: "{client_secret}"
+  scope: https://graph.microsoft.com/.default
+throttle_when: {status: 429, wait: 10s}
+
+endpoints:
+  - &signins
+    name: signins
+    title: Interactive sign-ins
+    path: /v1.0/auditLogs/signIns
+    params:
+      $top: 1000
+      $filter: "createdDateTime ge {since} and createdDateTime le {until}[[ and userPrincipalName eq '{users}']]"
+    <<: &graph
+      records: /value
+      pagination: &next_link {type: next_url, at: /@odata.nextLink}
+      key: /id
+    time: /createdDateTime
+    slice: 1d
+    retention: "{entra_retention}"
+    reach: 30d
+    lag: 2h
+    rate_limit: 5/10s
+    shares_limit: audit_logs
+    columns:
+      - {name: Time, type: timestamp, at: /createdDateTime}
+      - {name: User, at: /userPrincipalName}
+      - {name: Application, at: /appDisplayName}
+      - {name: IP address, at: /ipAddress}
+      - {name: Country, at: /location/countryOrRegion}
+      - {name: Client, at: /clientAppUsed}
+      - {name: Error code, type: integer, at: /status/errorCode}
+      - {name: Conditional access, at: /conditionalAccessStatus}
+
+  # Only the beta API has the other kinds of sign-in.
+  - <<: *signins
+    name: noninteractive_signins
+    title: Non-interactive sign-ins
+    path: /beta/auditLogs/signIns
+    params:
+      $top: 1000
+      $filter: "createdDateTime ge {since} and createdDateTime le {until} and signInEventTypes/any(t: t eq 'nonInteractiveUser')[[ and userPrincipalName eq '{users}']]"
+
+  - &workload_signins
+    <<: *signins
+    name: service_principal_signins
+    title: Service principal sign-ins
+    path: /beta/auditLogs/signIns
+    params:
+      $top: 1000
+      $filter: "createdDateTime ge {since} and createdDateTime le {until} and signInEventTypes/any(t: t eq 'servicePrincipal')"
+    columns:
+      - {name: Time, type: timestamp, at: /createdDateTime}
+      - {name: Service principal, at: /servicePrincipalName}
+      - {name: Resource, at: /resourceDisplayName}
+      - {name: IP address, at: /ipAddress}
+      - {name: Error code, type: integer, at: /status/errorCode}
+
+  - <<: *workload_signins
+    name: managed_identity_signins
+    title: Managed identity sign-ins
+    params:
+      $top: 1000
+      $filter: "createdDateTime ge {since} and createdDateTime le {until} and signInEventTypes/any(t: t eq 'managedIdentity')"
+
+  - <<: *signins
+    name: directory_audits
+    title: Directory audit log
+    path: /v1.0/auditLogs/directoryAudits
+    params:
+      $filter: "activityDateTime ge {since} and activityDateTime le {until}"
+    time: /activityDateTime
+    reach: "{entra_retention}"
+    columns:
+      - {name: Time, type: timestamp, at: /activityDateTime}
+      - {name: Activity, at: /activityDisplayName}
+      - {name: By user, at: /initiatedBy/user/userPrincipalName}
+      - {name: By application, at: /initiatedBy/app/displayName}
+      - {name: Result, at: /result}
+      - {name: Targets, type: json, at: /targetResources}
+
+  - <<: *graph
+    name: risk_detections
+    title: Risk detections
+    path: /v1.0/identityProtection/riskDetections
+    params:
+      $top: 500
+      $filter: "detectedDateTime ge {since} and detectedDateTime le {until}[[ and userPrincipalName eq '{users}']]"
+    time: /detectedDateTime
+    retention: "{entra_retention}"
+    lag: 2d
+    rate_limit: 1/s
+    shares_limit: identity_protection
+    columns:
+      - {name: Detected, type: timestamp, at: /detectedDateTime}
+      - {name: User, at: /userPrincipalName}
+      - {name: Type, at: /riskEventType}
+      - {name: Level, at: /riskLevel}
+      - {name: State, at: /riskState}
+      - {name: IP address, at: /ipAddress}
+
+  - <<: *graph
+    name: unified_audit_log
+    title: Unified audit log
+    job:
+      path: /v1.0/security/auditLog/queries
+      body:
+        displayName: Bailee {since} to {until}
+        filterStartDateTime: "{since}"
+        filterEndDateTime: "{until}"
+        userPrincipalNameFilters: "{users}"
+      id: /id
+      poll: /v1.0/security/auditLog/queries/{job}
+      probe: /v1.0/security/auditLog/queries
+      done_when: {at: /status, equals: succeeded}
+      failed_when: {at: /status, equals: [failed, cancelled]}
+      truncated_when: {at: /isRecordCountLimitExceeded, equals: true}
+    path: /v1.0/security/auditLog/queries/{job}/records
+    params: {$top: 999}
+    time: /createdDateTime
+    # A tenant may be held to 200 queries a day, and each of them to a million records.
+    slice: 4d
+    throttle_when: {status: 429, wait: 1m}
+    retention: "{audit_retention}"
+    lag: 1d
+    columns:
+      - {name: Time, type: timestamp, at: /createdDateTime}
+      - {name: User, at: /userPrincipalName}
+      - {name: Operation, at: /operation}
+      - {name: Service, at: /service}
+      - {name: Object, at: /objectId}
+      - {name: IP address, at: /clientIp}
+
+  - <<: *graph
+    name: users
+    title: Users
+    path: /v1.0/users
+    params:
+      $top: 999
+      $select: id,userPrincipalName,displayName,mail,otherMails,proxyAddresses,userType,accountEnabled,createdDateTime,lastPasswordChangeDateTime,onPremisesSyncEnabled,jobTitle,department
+    columns:
+      - {name: User, at: /userPrincipalName}
+      - {name: Name, at: /displayName}
+      - {name: Type, at: /userType}
+      - {name: Enabled, type: boolean, at: /accountEnabled}
+      - {name: Created, type: timestamp, at: /createdDateTime}
+      - {name: Password changed, type: timestamp, at: /lastPasswordChangeDateTime}
+
+  # These two have no key: different users' methods and rules can have the same id.
+  - name: authentication_methods
+    title: Each user's authentication methods
+    parent: &each_user
+      path: /v1.0/users
+      params: {$top: 100, $select: "id,userPrincipalName"}
+      records: /value
+      pagination: *next_link
+      value: /id
+      named_by: users
+    path: /v1.0/users/{parent}/authentication/methods
+    records: /value
+    pagination: *next_link
+    columns:
+      - {name: Type, at: /@odata.type}
+      - {name: Name, at: /displayName}
+      - {name: Phone, at: /phoneNumber}
+      - {name: Email, at: /emailAddress}
+      - {name: Created, type: timestamp, at: /createdDateTime}
+
+  - name: inbox_rules
+    title: Each user's inbox rules
+    parent: *each_user
+    path: /v1.0/users/{parent}/mailFolders/inbox/messageRules
+    records: /value
+    pagination: *next_link
+    skip_when: {status: 404, at: /error/code, equals: MailboxNotEnabledForRESTAPI}
+    columns:
+      - {name: Rule, at: /displayName}
+      - {name: Enabled, type: boolean, at: /isEnabled}
+      - {name: Conditions, type: json, at: /conditions}
+      - {name: Actions, type: json, at: /actions}
+
+  - <<: *graph
+    name: applications
+    title: App registrations
+    path: /v1.0/applications
+    params: {$top: 999}
+    columns:
+      - {name: Name, at: /displayName}
+      - {name: App ID, at: /appId}
+      - {name: Created, type: timestamp, at: /createdDateTime}
+      - {name: Audience, at: /signInAudience}
+      - {name: Secrets, type: json, at: /passwordCredentials}
+
+  - <<: *graph
+    name: service_principals
+    title: Service principals
+    path: /v1.0/servicePrincipals
+    columns:
+      - {name: Name, at: /displayName}
+      - {name: App ID, at: /appId}
+      - {name: Type, at: /servicePrincipalType}
+      - {name: Enabled, type: boolean, at: /accountEnabled}
+      - {name: Owning tenant, at: /appOwnerOrganizationId}
+
+  - <<: *graph
+    name: consent_grants
+    title: Delegated permission grants
+    path: /v1.0/oauth2PermissionGrants
+    columns:
+      - {name: Client, at: /clientId}
+      - {name: Consent, at: /consentType}
+      - {name: User, at: /principalId}
+      - {name: Resource, at: /resourceId}
+      - {name: Scopes, at: /scope}
+
+  - <<: *graph
+    name: role_assignments
+    title: Directory role assignments
+    path: /v1.0/roleManagement/directory/roleAssignments
+    params: {$expand: roleDefinition}
+    columns:
+      - {name: Role, at: /roleDefinition/displayName}
+      - {name: Principal, at: /principalId}
+      - {name: Scope, at: /directoryScopeId}
+
+  - <<: *graph
+    name: conditional_access
+    title: Conditional access policies
+    path: /v1.0/identity/conditionalAccess/policies
+    rate_limit: 1/s
+    shares_limit: identity_protection
+    columns:
+      - {name: Policy, at: /displayName}
+      - {name: State, at: /state}
+      - {name: Modified, type: timestamp, at: /modifiedDateTime}
+      - {name: Conditions, type: json, at: /conditions}
+      - {name: Controls, type: json, at: /grantControls}

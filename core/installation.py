@@ -1,11 +1,21 @@
 """Ties a database to its keys."""
 
+from collections.abc import Callable
+
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, transaction
 
 from core import keys
 from core.models import Installation, Organization
+
+_seeds: list[Callable[[], None]] = []
+
+
+def seed(function: Callable[[], None]) -> Callable[[], None]:
+    """Register a function that brings an app's built-in rows up to date after migrations."""
+    _seeds.append(function)
+    return function
 
 
 @transaction.atomic
@@ -17,6 +27,8 @@ def prepare(**_: object) -> None:
         installation.key_names = keys.current().names
         installation.save()
     Organization.objects.get_or_create(slug=Organization.INTERNAL, defaults={"name": "Internal"})
+    for function in _seeds:
+        function()
 
 
 def check_keys() -> None:

@@ -5,6 +5,7 @@ from config import portal
 
 api = [
     path("", include("core.api.urls")),
+    path("", include("reports.api")),
 ]
 
 urlpatterns = [

@@ -1,0 +1,204 @@
+"""A report type's parameters. Forms and the API clean them alike, so equal requests hash alike."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+from django import forms
+from django.core.exceptions import ValidationError
+
+from core.errors import Invalid
+from core.forms import MomentField
+
+ParamType = Literal["text", "integer", "decimal", "boolean", "date", "timestamp", "list"]
+PARAM_TYPES: tuple[ParamType, ...] = get_args(ParamType)
+NAME = re.compile("[A-Za-z][A-Za-z0-9_]{0,49}")
+MOST_PARAMS = 50
+LONGEST_TEXT = 2000
+
+Choices = Sequence[tuple[str, str]]
+
+
+class Param(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    name: str
+    type: ParamType = "text"
+    label: Annotated[str, msgspec.Meta(max_length=200)] = ""
+    help: Annotated[str, msgspec.Meta(max_length=LONGEST_TEXT)] = ""
+    required: bool = False
+    default: Any = None
+    choices: list[str] = []
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name.replace("_", " ").capitalize()
+
+    def field(self, choices: Choices | None = None) -> forms.Field:
+        """`choices` stand in for the declared ones."""
+        options: dict[str, Any] = {
+            "label": f"{self.title} (UTC)" if self.type == "timestamp" else self.title,
+            "help_text": self.help,
+            "required": self.required and self.default is None and self.type != "boolean",
+        }
+        if choices is None and not self.choices:
+            return FIELDS[self.type](**options)
+        choices = [(choice, choice) for choice in self.choices] if choices is None else choices
+        if self.type == "list":
+            widget = forms.CheckboxSelectMultiple
+            return forms.MultipleChoiceField(choices=choices, widget=widget, **options)
+        return forms.ChoiceField(choices=[("", "Choose…"), *choices], **options)
+
+    def clean(self, value: object) -> Any:
+        """The value's one JSON form, or None for a blank. Raises ValidationError."""
+        if value in (None, "", []):
+            value = self.default
+        if self.type == "boolean":
+            return _boolean(value)
+        items = value if self.type == "list" and isinstance(value, list) else [value]
+        if any(isinstance(item, dict | list | bool) for item in items):
+            raise ValidationError(f"It must be of type {self.type}.")
+        if self.type == "list":
+            value = [str(item) for item in items] if isinstance(value, list) else value
+        elif value is not None:
+            value = str(value)
+        value = FIELDS[self.type](required=self.required).clean(value)
+        chosen = value if isinstance(value, list) else [value]
+        if self.choices and value and not set(chosen) <= set(self.choices):
+            raise ValidationError(f"The choices are: {', '.join(self.choices)}.")
+        return _as_json(value)
+
+
+class Lines(forms.CharField):
+    """A list of texts, one on each line."""
+
+    widget = forms.Textarea({"rows": 3})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        lines = re.split(r"[\r\n]+", super().clean(self.prepare_value(value)))
+        return [line.strip() for line in lines if line.strip()]
+
+
+class _Text(forms.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_length=LONGEST_TEXT, **options)
+
+
+class _Decimal(forms.DecimalField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_digits=100, **options)
+
+
+class _Date(forms.DateField):
+    # Django would also guess at 01/02/2026.
+    input_formats = ["%Y-%m-%d"]
+    widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
+    default_error_messages = {"invalid": "Give a date like 2026-01-31."}
+
+
+class _Moment(MomentField):
+    input_formats: list[str] = []  # ISO 8601 alone
+    default_error_messages = {"invalid": "Give a time like 2026-01-31T09:30:00Z."}
+
+
+FIELDS: dict[ParamType, type[forms.Field]] = {
+    "text": _Text,
+    "integer": forms.IntegerField,
+    "decimal": _Decimal,
+    "boolean": forms.BooleanField,
+    "date": _Date,
+    "timestamp": _Moment,
+    "list": Lines,
+}
+
+
+def _boolean(value: object) -> bool:
+    try:
+        return msgspec.convert(str(value or False).strip(), bool, strict=False)
+    except msgspec.ValidationError:
+        raise ValidationError("It must be true or false.") from None
+
+
+def _as_json(value: object) -> object:
+    match value:
+        case datetime():
+            try:
+                return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
+            except OverflowError:
+                raise ValidationError("That time is out of range.") from None
+        case date():
+            return value.isoformat()
+        case Decimal():
+            return f"{value:f}"
+        case "" | []:
+            return None
+    return value
+
+
+def read_params(declared: object) -> list[Param]:
+    """Parameters from their JSON form. Raises `Invalid`."""
+    try:
+        params = msgspec.convert(declared, list[Param] | None) or []
+    except msgspec.ValidationError as error:
+        shape = f"Give a list of {{name, type}}; the types are {', '.join(PARAM_TYPES)}."
+        raise Invalid({"params": f"{error}. {shape}"}) from None
+    if len(params) > MOST_PARAMS:
+        raise Invalid({"params": f"A type can have at most {MOST_PARAMS} parameters."})
+    counts = Counter(param.name for param in params)
+    faults = [f'"{name}" is declared twice.' for name, count in counts.items() if count > 1]
+    faults += [f'"{param.name}": {fault}' for param in params if (fault := _fault(param))]
+    if faults:
+        raise Invalid({"params": faults})
+    return params
+
+
+def _fault(param: Param) -> str | None:
+    if not NAME.fullmatch(param.name):
+        return "a name is a letter, then up to 49 letters, digits and underscores."
+    if param.name == "organization":
+        return "that name is Bailee's own. Every report has an organisation."
+    if param.choices and param.type not in ("text", "list"):
+        return "only text and lists can have choices."
+    if param.default is not None:
+        try:
+            param.clean(param.default)
+        except ValidationError as error:
+            return f"its default does not fit. {' '.join(error.messages)}"
+    return None
+
+
+def clean_params(params: Sequence[Param], given: Mapping[str, object]) -> dict[str, Any]:
+    """With defaults filled in and blanks left out. Raises `Invalid`, under `params.NAME`."""
+    names = [param.name for param in params]
+    known = f"The parameters are: {', '.join(names)}." if names else "This type has none."
+    faults = {
+        f"params.{name}": [f"There is no such parameter. {known}"]
+        for name in given
+        if name not in names
+    }
+    values = {}
+    for param in params:
+        try:
+            values[param.name] = param.clean(given.get(param.name))
+        except ValidationError as error:
+            faults[f"params.{param.name}"] = error.messages
+    if faults:
+        raise Invalid(faults)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def spell(value: object) -> str:
+    """A parameter's value, for a reader."""
+    match value:
+        case bool():
+            return "Yes" if value else "No"
+        case list():
+            return ", ".join(map(spell, value))
+        case str():
+            return value
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,120 @@
+"""What RQ workers do to make a report: render its pages, then join them."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+
+from django.db import transaction
+
+from core import access, storage, work
+from core.errors import Invalid, Refusal
+from core.roles import SYSTEM
+from core.work.lease import stopping
+from reports import formats, sources
+from reports.models import Report
+from reports.services import chunks, endings, kinds
+
+STALL_SECONDS = 300
+
+
+class _ShuttingDown(Exception):
+    pass
+
+
+def render(lease: work.Lease) -> None:
+    report = endings.subject_of(lease)
+    lease.extend(report.source.patience(report))
+    with _one_attempt(lease):
+        if report.total_pages:
+            _render_lane(report, lease)
+        else:
+            _render_all(report, lease)
+
+
+def combine(lease: work.Lease) -> None:
+    report = endings.subject_of(lease)
+    rows = report.chunks.order_by("page").values_list("file_path", "summary").iterator()
+    parts = (formats.StoredPart(partial(storage.open_file, name), about) for name, about in rows)
+    facts = [
+        ("Organisation", report.organization.name),
+        *((label, value) for label, value in report.facts),
+        ("Requested", f"{report.created_at:%Y-%m-%d %H:%M:%S} UTC"),
+    ]
+    with _one_attempt(lease):
+        with storage.create(report.folder, f".{report.format}") as file:
+            formats.combine(
+                report.format,
+                report.declared_columns,
+                parts,
+                file,
+                title=report.title,
+                facts=facts,
+                notices=report.notices,
+                progress=lambda share_done: _carry_on(lease, STALL_SECONDS),
+            )
+        try:
+            endings.succeed(report, file.stored, lease)
+        except work.LeaseLost:
+            storage.discard(file.stored.name)
+            raise
+
+
+def _render_lane(report: Report, lease: work.Lease) -> None:
+    """A lane has every so-manyth page, and goes on from those that are stored."""
+    lane = kinds.lanes_of(report.pk).index(lease.subject)
+    pages = [page for page in report.missing if (page - 1) % kinds.LANES == lane]
+    with closing(report.source.render_pages(report, pages)) as parts:
+        for page, part in zip(pages, parts, strict=True):
+            _keep(report, page, part, lease)
+            if lease.should_give_way and page != pages[-1]:
+                lease.release()
+                return
+            lease.extend(report.source.patience(report))
+
+
+def _render_all(report: Report, lease: work.Lease) -> None:
+    """Pages of two readings must not mix, so this starts from none."""
+    with transaction.atomic():
+        locked = access.lock(report, SYSTEM)
+        lease.confirm()
+        locked.chunks.all().delete()
+        locked.page_bits, locked.rows = b"", 0
+        locked.save(update_fields=["page_bits", "rows"])
+    page = 0
+    with closing(report.source.render_all(report)) as parts:
+        for page, part in enumerate(parts, 1):
+            _keep(report, page, part, lease)
+            _carry_on(lease, report.source.patience(report))
+    with transaction.atomic():
+        locked = access.lock(report, SYSTEM)
+        lease.finish()
+        chunks.set_total(locked, page)
+
+
+def _keep(report: Report, page: int, part: formats.Part, lease: work.Lease) -> None:
+    with chunks.stored(report, part) as name, transaction.atomic():
+        locked = access.lock(report, SYSTEM)
+        # A report that has ended has no work left, so this also shows that it is running.
+        lease.confirm(progress=bool(report.total_pages))  # starting over is no progress
+        chunks.add_page(locked, page, part, name)
+
+
+def _carry_on(lease: work.Lease, seconds: float) -> None:
+    if lease.lost.is_set():
+        raise work.LeaseLost
+    if stopping.is_set():
+        raise _ShuttingDown
+    lease.extend(seconds)
+
+
+@contextmanager
+def _one_attempt(lease: work.Lease) -> Iterator[None]:
+    """A fault in the rows fails the report, in its own words and with no traceback."""
+    try:
+        yield
+    except _ShuttingDown:
+        lease.release()
+    except Invalid as error:
+        endings.give_up(lease, " ".join(text for texts in error.fields.values() for text in texts))
+    except (Refusal, sources.Unreadable) as error:
+        endings.give_up(lease, str(error))

@@ -1,0 +1,113 @@
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+from uuid import UUID
+
+from django.db.models import Q
+
+from core.models import Actor, Organization, User
+from core.roles import PEOPLE, Role
+from reports.formats import Column, Part, read_columns
+from reports.params import Choices, clean_params, spell
+
+if TYPE_CHECKING:
+    from reports.models import Report, ReportType
+
+Parts = Generator[Part, None, None]
+
+
+class Unreadable(Exception):
+    """A source cannot give its rows. The report fails with these words."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a report will hold, settled when it is requested."""
+
+    params: dict[str, Any]
+    title: str
+    columns: Sequence[Column]
+    facts: Sequence[tuple[str, str]] = ()
+    notices: Sequence[str] = ()  # what a reader must know, such as what is missing
+    subject: UUID | None = None  # what the report is about
+    pinned: dict[str, Any] = field(default_factory=dict)  # the data's version; it is hashed
+    total_pages: int | None = None  # if known, pages are rendered side by side
+
+
+class Source:
+    """A source gives its pages in one of three ways.
+
+    - Its plan has `total_pages`: RQ workers call `render_pages` side by side, and can resume.
+    - Its plan has none: one RQ worker calls `render_all`, which starts over if interrupted.
+    - It is `pushed`: a producer sends them.
+    """
+
+    name: ClassVar[str]
+    label: ClassVar[str]
+    pushed: ClassVar[bool] = False
+    readers: ClassVar[frozenset[Role]] = PEOPLE
+    causes_are_internal: ClassVar[bool] = False  # only staff may read why a report failed
+    # A source with types of its own takes no others. Each is the fields of a `ReportType`.
+    built_in_types: ClassVar[Sequence[Mapping[str, Any]]] = ()
+
+    def check_type(self, report_type: ReportType) -> None:
+        """Raise `Invalid` if reports of this type could not be made."""
+
+    def plan(
+        self,
+        report_type: ReportType,
+        params: Mapping[str, Any],
+        *,
+        organization: Organization,
+        actor: Actor,
+    ) -> Plan:
+        """Clean the parameters, and refuse an actor who may not have the rows."""
+        declared = report_type.parameters
+        values = clean_params(declared, params)
+        facts = [(p.title, spell(values[p.name])) for p in declared if p.name in values]
+        return Plan(values, report_type.title, read_columns(report_type.columns), facts)
+
+    def choices(
+        self, given: Mapping[str, Any], *, organization: Organization, actor: User
+    ) -> Mapping[str, Choices]:
+        """What a form offers for some parameters, by name. `given` are those already chosen."""
+        return {}
+
+    def has_rows_for(self, user: User) -> bool:
+        """Whether its types are worth offering."""
+        return True
+
+    def shown_to(self, user: User) -> Q:
+        """Which of its reports, in their own organisations, this reader sees."""
+        return Q()
+
+    def render_pages(self, report: Report, pages: Sequence[int]) -> Parts:
+        raise NotImplementedError
+
+    def render_all(self, report: Report) -> Parts:
+        """Every page in order, and at least one."""
+        raise NotImplementedError
+
+    def patience(self, report: Report) -> float:
+        """The seconds that one page may take before its RQ worker is taken to hang."""
+        return 300
+
+    def record_download(self, report: Report, actor: Actor) -> None:
+        """Called in a transaction, before the link is handed out."""
+
+
+_sources: dict[str, Source] = {}
+
+
+def register(source: Source) -> None:
+    _sources[source.name] = source
+
+
+def named(name: str) -> Source:
+    return _sources[name]
+
+
+def registered() -> list[Source]:
+    return list(_sources.values())

@@ -1,0 +1,152 @@
+"""Rows from an admin's query on another PostgreSQL database."""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import msgspec
+import psycopg2
+from psycopg2 import extensions
+
+from core import keys
+from core.errors import Invalid
+from reports import formats
+from reports.models import Report, ReportType
+from reports.sources import dialling
+from reports.sources.base import Parts, Source, Unreadable
+
+PLACEHOLDER = re.compile(r"%\((\w+)\)s")
+COMMENT_OR_TEXT = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'", re.DOTALL)
+SQL_TYPES = {
+    "text": "text",
+    "integer": "bigint",
+    "decimal": "numeric",
+    "boolean": "boolean",
+    "date": "date",
+    "timestamp": "timestamptz",
+    "list": "text[]",
+}
+# Unlike DECLARE, this takes the query as a value, and refuses a second statement.
+OPEN = """
+DO $$ DECLARE report refcursor := 'report';
+BEGIN OPEN report NO SCROLL FOR EXECUTE current_setting('bailee.query'); END $$
+"""
+SESSION = {"DateStyle": "ISO", "TimeZone": "UTC", "IntervalStyle": "iso_8601"}
+FIRST_ROWS, MOST_ROWS, PAGE_BYTES = 20, 20_000, 4 * formats.limits.MIB
+
+
+def _timestamp(text: str) -> str:
+    return text.replace(" ", "T", 1).replace("+00", "Z")
+
+
+# Python's own types would round JSON's numbers, and lose months, infinity and 24:00.
+# By the object ids of a type and of its array.
+KEPT_EXACT: dict[tuple[int, int], Callable[[str], object]] = {
+    (114, 199): msgspec.Raw,  # json
+    (3802, 3807): msgspec.Raw,  # jsonb
+    (1114, 1115): _timestamp,
+    (1184, 1185): _timestamp,  # with a time zone
+    (1082, 1182): str,  # date
+    (1083, 1183): str,  # time
+    (1266, 1270): str,  # time with a time zone
+    (1186, 1187): str,  # interval
+}
+
+
+class Sql(Source):
+    name = "sql"
+    label = "A query on a PostgreSQL database"
+    causes_are_internal = True
+
+    def check_type(self, report_type: ReportType) -> None:
+        if not report_type.connection:
+            raise Invalid({"connection": f"Give the database as {dialling.EXAMPLE}."})
+        if not report_type.query.strip():
+            raise Invalid({"query": "Give a SELECT statement."})
+        used = set(PLACEHOLDER.findall(COMMENT_OR_TEXT.sub(" ", report_type.query)))
+        declared = {param.name for param in report_type.parameters}
+        faults = [
+            *(f"%({name})s is not a parameter." for name in used - declared - {"organization"}),
+            *(f"It must use %({name})s, outside quotes." for name in declared - used),
+        ]
+        if "organization" not in used and not report_type.staff_only:
+            faults.append(
+                "Every customer would get the same rows. Narrow it by %(organization)s, "
+                "the organisation's slug, or make the type for staff only."
+            )
+        if faults:
+            raise Invalid({"query": sorted(faults)})
+
+    def patience(self, report: Report) -> float:
+        return report.type.query_seconds + 60
+
+    def render_all(self, report: Report) -> Parts:
+        report_type = report.type
+        if report_type.version != report.type_version:
+            raise Unreadable("Its report type was changed while it waited. Request it again.")
+        address = keys.decrypt(report_type.connection, owner=report_type.pk).decode()
+        with closing(dialling.connect(address)) as database:
+            database.set_session(readonly=True)
+            try:
+                yield from _Query(report, database.cursor()).pages()
+            except psycopg2.errors.QueryCanceled:
+                limit = report_type.query_seconds
+                raise Unreadable(f"The query ran past its time limit of {limit} s.") from None
+            except psycopg2.Error as error:
+                cause = error.diag.message_primary or " ".join(str(error).split())
+                raise Unreadable(f"The query failed: {cause}") from None
+
+
+class _Query:
+    def __init__(self, report: Report, cursor: extensions.cursor) -> None:
+        self.report, self.cursor = report, cursor
+        self.deadline = time.monotonic() + report.type.query_seconds
+        for (single, array), convert in KEPT_EXACT.items():
+            caster = extensions.new_type((single,), "exact", _caster(convert))
+            extensions.register_type(caster, cursor)
+            extensions.register_type(extensions.new_array_type((array,), "exact", caster), cursor)
+
+    def pages(self) -> Parts:
+        self._open()
+        page, size, columns = 1, FIRST_ROWS, self.report.declared_columns
+        while True:
+            self._run(f"FETCH {size} FROM report")
+            rows = self.cursor.fetchall()
+            names = [column.name for column in self.cursor.description or ()]
+            part = formats.render_tuples(self.report.format, columns, names, rows, page=page)
+            yield part
+            if len(rows) < size:
+                return
+            page += 1
+            size = max(1, min(size * PAGE_BYTES // (len(part.data) + 1), size * 10, MOST_ROWS))
+
+    def _open(self) -> None:
+        self._run("SELECT to_regclass('core_installation') IS NOT NULL")
+        if self.cursor.fetchall()[0][0]:
+            raise Unreadable("That is a database of Bailee's own, which no report may read.")
+        # Values travel as settings, so that no user's text is ever part of the query.
+        values = self.report.params | {"organization": self.report.organization.slug}
+        types = {param.name: param.type for param in self.report.type.parameters}
+        expressions, settings = {}, dict[str, Any](SESSION)
+        for number, (name, kind) in enumerate((types | {"organization": "text"}).items()):
+            settings[f"bailee.value{number}"] = values.get(name, "")
+            value = f"NULLIF(current_setting('bailee.value{number}'), '')"
+            expressions[name] = f"({value}::{SQL_TYPES[kind]})"
+        settings["bailee.query"] = PLACEHOLDER.sub(
+            lambda found: expressions.get(found[1], found[0]), self.report.type.query
+        )
+        for setting in settings.items():
+            self.cursor.execute("SELECT set_config(%s, (%s)::text, true)", setting)
+        self._run(OPEN)
+
+    def _run(self, statement: str) -> None:
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise psycopg2.errors.QueryCanceled
+        self.cursor.execute("SET LOCAL statement_timeout = %s", [int(left * 1000) + 1])
+        self.cursor.execute(statement)
+
+
+def _caster(convert: Callable[[str], object]) -> Callable[[Any, object], object]:
+    return lambda text, cursor: None if text is None else convert(text)

@@ -25,8 +25,14 @@ Model = TypeVar("Model", bound=BaseModel)
 Path = tuple[str | int, ...]
 
 _TOO_DEEP = f"This is nested more than {MAX_DEPTH} deep."
+_NOT_JSON = "JSON has no comments, and has quotes around text."
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_HINTS = {
+    "\u00a0": ". There is a no-break space here, as in text copied from a web page",
+    r"(?m)^\s*/[/*]": ". JSON has no comments",
+    "```": ". Remove the lines of backticks",
+}
 _WORDING = {
     "missing": "This key is required.",
     "extra_forbidden": "This is not a known key.",
@@ -118,6 +124,7 @@ class _Document:
         self._anchors: dict[str, Any] = {}
 
     def read(self, text: str) -> Any:
+        self._is_json = bool(re.match(r'\s*\{\s*"', text))
         if text.lstrip().startswith("{"):
             text = text.replace("\t", " ")  # JSON may be indented with tabs
         try:
@@ -130,6 +137,8 @@ class _Document:
         except MarkedYAMLError as error:
             line = error.problem_mark.line + 1
             problem = str(error.problem).replace("character '\\t'", "a tab")
+            nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+            problem += "".join(hint for sign, hint in _HINTS.items() if re.search(sign, nearby))
             raise Invalid({WHOLE: f"Line {line}: This is not YAML or JSON: {problem}."}) from None
         except ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
@@ -152,7 +161,12 @@ class _Document:
         if event.tag:
             raise self._refuse(path, "YAML tags are not used. Put quotes around text with a !.")
         value: Any
-        if isinstance(event, events.ScalarEvent):
+        if isinstance(event, events.ScalarEvent) and self._is_json and not event.style:
+            try:  # YAML would read `5 // five` as text
+                value = json.loads(event.value)
+            except ValueError:
+                raise self._refuse(path, _NOT_JSON) from None
+        elif isinstance(event, events.ScalarEvent):
             value = _scalar(event)
         elif isinstance(event, events.SequenceStartEvent):
             value = [self._value(item, (*path, n)) for n, item in enumerate(self._children())]
@@ -169,6 +183,8 @@ class _Document:
                 raise self._refuse(path, "A key must be plain text.")
             place = (*path, key.value)
             self.lines[place] = key.start_mark.line + 1
+            if self._is_json and not key.style:
+                raise self._refuse(place, _NOT_JSON)
             if key.value in mapping:
                 raise self._refuse(place, "This key is given twice.")
             mapping[key.value] = self._value(next(self._events), place)

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw
 
 from collections_app.connectors import pointers
-from collections_app.connectors.pointers import path_of
+from collections_app.connectors.pointers import Unreadable, path_of
 from collections_app.connectors.values import When
 
 MAX_RECORDS = 1_000_000  # on one page
@@ -23,12 +23,8 @@ _RECORDS = msgspec.json.Decoder(list[Raw])
 _WHOLE = msgspec.json.Decoder(Raw)
 
 
-class Crowded(Exception):
-    pass
-
-
 @lru_cache(maxsize=256)
-def _decoder(records: str | None, others: tuple[str, ...]) -> Callable[[bytes], Any]:
+def _decoder(records: str | None, others: tuple[str, ...]) -> Callable[[Any], Any]:
     wanted: dict[pointers.Path, Any] = {path_of(pointer): Raw for pointer in others}
     if records == "":
         return _RECORDS.decode  # any other pointer leads into the list
@@ -39,20 +35,21 @@ def _decoder(records: str | None, others: tuple[str, ...]) -> Callable[[bytes], 
     return msgspec.json.Decoder(pointers.shape(wanted)).decode
 
 
-def _decode(body: bytes, decode: Callable[[bytes], Any]) -> Any:
+def _decode(body: bytes | bytearray, records: str | None, others: tuple[str, ...]) -> Any:
+    if records is not None:
+        _refuse_crowd(body, records)
     try:
-        return decode(body)
+        return _decoder(records, others)(body)
     except msgspec.ValidationError:  # JSON, but not of the shape expected
         return _WHOLE.decode(body)
 
 
 def read(body: bytes, records: str | None, others: tuple[str, ...] = ()) -> Any:
     """The root to `pick` from. Raises DecodeError if the body is not JSON."""
-    decode = _decoder(records, others)
     if pointers.is_utf8(body):
         with suppress(msgspec.DecodeError):
-            return _decode(body, decode)
-    return _decode(pointers.mend(body), decode)
+            return _decode(body, records, others)
+    return _decode(pointers.mend(body), records, others)
 
 
 def records_in(root: Any, pointer: str) -> list[Raw] | None:
@@ -63,25 +60,29 @@ def records_in(root: Any, pointer: str) -> list[Raw] | None:
     return found  # type: ignore[no-any-return]
 
 
-def _refuse_crowd(body: bytes, pointer: str) -> None:
+def _refuse_crowd(body: bytes | bytearray, pointer: str) -> None:
     """Tens of millions of tiny records would cost far more memory than their body."""
     if len(body) < 2 * MAX_RECORDS or body.count(b",") < MAX_RECORDS:
         return
     counter = itertools.count(1)
+    crowded = f"holds more than {MAX_RECORDS:,} records"
 
     class Counted(msgspec.Struct, gc=False):
         def __post_init__(self) -> None:
             if next(counter) > MAX_RECORDS:
-                raise Crowded
+                raise Unreadable(crowded)
 
-    try:
-        msgspec.json.decode(body, type=pointers.shape({path_of(pointer): list[Counted] | None}))
-    except msgspec.ValidationError as error:
-        if str(error).endswith("]`"):  # a record that is no object, and so cannot be counted
-            raise Crowded from None
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        if (mended := pointers.mend(body)) != body:
-            _refuse_crowd(mended, pointer)
+    class Row(Counted, array_like=True):
+        pass
+
+    for kind in (Counted, Row):
+        try:
+            msgspec.json.decode(body, type=pointers.shape({path_of(pointer): list[kind] | None}))  # type: ignore[valid-type]
+            return
+        except msgspec.ValidationError as error:
+            if not str(error).endswith("]`"):  # the fault is not in a record
+                return
+    raise Unreadable(f"{crowded}, or is large and has some that are plain values")
 
 
 class Answer:
@@ -104,8 +105,6 @@ class Answer:
         self.cut_short = False
         self._root = None
         try:
-            if records is not None:
-                _refuse_crowd(body, records)
             self._root = read(body, records, (*wanted, *ERROR_KEYS))
             if records is not None:
                 self.records = records_in(self._root, records)
@@ -117,8 +116,8 @@ class Answer:
             self.flaw = "is cut short or damaged" if self.cut_short else "is not JSON"
         except RecursionError:
             self.flaw = "is nested too deeply"
-        except Crowded:
-            self.flaw = f"holds more than {MAX_RECORDS:,} records"
+        except Unreadable as reason:
+            self.flaw = str(reason)
 
     def close(self) -> None:
         """Lets go of the body, which the traceback of an error would otherwise keep."""

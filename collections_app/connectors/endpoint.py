@@ -41,7 +41,7 @@ TimeFormat = Annotated[
 
 
 class Column(Spec):
-    name: Title = Field(min_length=1)
+    name: Title
     type: Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp", "json"] = (
         "text"
     )

@@ -14,13 +14,19 @@ from msgspec import Raw
 
 Path = tuple[str, ...]
 
+MAX_MENDED = 80 << 20
+
 _LEVEL = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | str | float | bool | None)
 _VALUE = msgspec.json.Decoder(float_hook=Decimal)
 _NOT_A_FIELD = re.compile(r'^\d+$|^-$|["\\\x00-\x1f]')
-_UNPAIRED = re.compile(
-    rb"\\ud[89ab]..\\ud[c-f]..|\\\\|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE | re.DOTALL
-)
-_CONTROL = [code for code in range(32) if code not in b"\t\r\n"]
+_PAIR = rb"\\u[dD][89abAB]..\\u[dD][c-fC-F].."
+_PIECE = re.compile(rb"(?s)(?:[^\\]{1,256}+|%s|\\u....|\\.?){1,1024}+" % _PAIR)
+_UNPAIRED = re.compile(rb"%s|\\\\|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})" % _PAIR)
+_CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+
+class Unreadable(Exception):
+    """A body that would take too much memory. The message follows "the answer"."""
 
 
 @lru_cache(maxsize=1024)
@@ -86,14 +92,16 @@ def is_utf8(body: bytes) -> bool:
     return True
 
 
-def mend(body: bytes) -> bytes:
+def mend(body: bytes) -> bytearray:
     """A copy that msgspec can read, with visible escapes for what is not Unicode.
 
     An escape and not a replacement character, so that keys which differ stay different.
     """
-    body = body.removeprefix(codecs.BOM_UTF8)
-    if not is_utf8(body):
-        body = body.decode(errors="surrogateescape").encode(errors="backslashreplace")
-    for code in _CONTROL:
-        body = body.replace(bytes([code]), b"\\u%04x" % code)
-    return _UNPAIRED.sub(lambda found: b"\\" + found[1] if found[1] else found[0], body)
+    mended, decoder = bytearray(), codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
+    for found in _PIECE.finditer(body):  # piece by piece, since substitution is hungry for memory
+        piece = decoder.decode(found[0]).encode(errors="backslashreplace")
+        piece = _CONTROL.sub(lambda control: b"\\u%04x" % ord(control[0]), piece)
+        mended += _UNPAIRED.sub(lambda e: b"\\" + e[1] if e[1] else e[0], piece)
+        if len(mended) > MAX_MENDED:
+            raise Unreadable("holds too much that is not Unicode")
+    return mended

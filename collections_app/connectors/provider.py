@@ -6,7 +6,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from string import punctuation
 from typing import Any, BinaryIO
+from urllib.parse import quote
 
 import msgspec
 
@@ -146,7 +148,7 @@ class Provider:
             body=response.body,
             size=response.size,
             method=request.method,
-            url=re.sub("[\0-\x20]", lambda c: f"%{ord(c[0]):02X}", self._secrets.hide(request.url)),
+            url=quote(self._secrets.hide(request.url), safe=punctuation, errors="backslashreplace"),
             status=response.status,
             request_id=self._secrets.message(next(ids, ""))[:200] or None,
             fetched_at=fetched_at,

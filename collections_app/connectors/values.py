@@ -55,6 +55,8 @@ def _listed(value: object) -> object:
 
 
 def _as_text(value: object) -> object:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     return str(value).lower() if isinstance(value, bool) else value
 
 
@@ -73,7 +75,9 @@ Pointer = Annotated[
     ),
 ]
 Text = Annotated[str, BeforeValidator(_as_text)]
-Title = Annotated[str, Field(max_length=200)]
+Title = Annotated[
+    str, matching(r"[^\x00-\x1f\x7f-\x9f]{0,200}", "This is one line of up to 200 characters.")
+]
 Duration = Annotated[timedelta, BeforeValidator(duration), PlainSerializer(spell)]
 Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]  # one alone needs no list
 

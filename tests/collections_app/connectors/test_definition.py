@@ -39,6 +39,7 @@ def test_durations_rates_and_columns_are_read_and_survive_being_frozen():
         ({"pagination": {"type": "page", "param": "p", "parm": 1}}, {}, "pagination.parm: This"),
         (WINDOW | {"slice": "1d"}, {}, "endpoints[0].slice: Slices overlap"),
         ({"slice": "1d", "key": "/id"}, {}, "must use both {since} and {until}"),
+        ({"title": "a\nb"}, {}, "endpoints[0].title: This is one line"),
         ({"lag": 15}, {}, "endpoints[0].lag: Give a number and a unit"),
         ({"lag": "0s"}, {}, "longer than zero"),
         ({"retention": "6M"}, {}, "endpoints[0].retention: Give a number and a unit"),

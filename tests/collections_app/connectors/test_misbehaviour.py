@@ -282,12 +282,13 @@ def test_a_body_past_the_limit_fails(api, compressed):
     assert "64 MiB" in str(run.error)
 
 
-@pytest.mark.parametrize("record", [b"{}", b"0"])
+@pytest.mark.parametrize("record", [b"{}", b"[]", b"0"])
 def test_millions_of_tiny_records_on_one_page_are_refused(api, record):
     api.route("/logs", b'{"items": [%s]}' % b",".join([record] * 1_000_001))
     assert "more than 1,000,000 records" in str(drain(connect(api)).error)
 
 
-def test_a_large_page_is_read_from_disk_whole(api):
-    api.route("/logs", {"items": [{"id": n, "cells": [0] * 1100} for n in range(1000)]})
-    assert [record["id"] for record in drain(connect(api)).records] == list(range(1000))
+@pytest.mark.parametrize("record", [{"cells": [0] * 1100}, [0] * 1100])
+def test_a_large_page_is_read_from_disk_whole(api, record):
+    api.route("/logs", {"items": [record] * 1000})
+    assert drain(connect(api)).records == [record] * 1000

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from datetime import UTC, datetime
 
 import msgspec
@@ -60,6 +61,18 @@ def test_a_record_that_lacks_any_part_of_its_key_has_none():
 def test_what_is_not_unicode_reads_as_a_visible_escape():
     (record,) = records_of(endpoint(), b'["\\ud800 \xff \\ud83d\\ude00 \\\\ud800"]')
     assert msgspec.json.decode(record) == "\\ud800 \\udcff 😀 \\ud800"
+
+
+def test_a_long_odd_page_is_mended_whole_in_little_more_memory_than_its_own():
+    unit = "é\\\\ud800\\ud83d\\ude00\\ud800".encode() + b"." * 255
+    body = b'["%s"]' % (unit * 20_000)
+    tracemalloc.start()
+    try:
+        (record,) = records_of(endpoint(), body)
+        assert tracemalloc.get_traced_memory()[1] < 2 * len(body)
+    finally:
+        tracemalloc.stop()
+    assert msgspec.json.decode(record) == ("é\\ud800😀\\ud800" + "." * 255) * 20_000
 
 
 @pytest.mark.parametrize(

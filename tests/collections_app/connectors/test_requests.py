@@ -1,12 +1,17 @@
 """What the engine sends: paging, placeholders, windows, parents and queries."""
 
+import json
 from datetime import UTC, datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
 
+from collections_app.connectors.definition import Definition
 from collections_app.connectors.errors import CursorRejected, Failed, NotReady
-from tests.collections_app.connectors.driver import CURSOR, SINCE, UNTIL, connect, drain
-from tests.stand_in import Reply
+from collections_app.connectors.provider import Provider
+from core.outbound.client import Client
+from tests.collections_app.connectors.driver import CURSOR, SINCE, TOKEN, UNTIL, connect, drain
+from tests.stand_in import LOOPBACK, Reply
 
 ROWS = list(range(7))
 WINDOW = {"params": {"from": "{since}", "to": "{until}"}}
@@ -193,3 +198,13 @@ def test_a_query_that_fails_vanishes_or_never_ends_must_start_again(api, reply, 
     saved = drain(connect(api, JOB), steps=1).checkpoint
     saved["submitted_at"] -= age
     assert type(drain(connect(api, JOB), checkpoint=saved, steps=1).error) is CursorRejected
+
+
+def test_a_definition_and_checkpoint_stored_in_the_first_format_still_resume(api):
+    stored = json.loads(Path(__file__).with_name("format-1.json").read_text())
+    definition = Definition.model_validate(stored["definition"] | {"base_url": api.url})
+    provider = Provider(definition, settings={}, secrets={"token": TOKEN}, client=Client(LOOPBACK))
+    api.route("/users/{user}/logs", lambda request: {"items": [request.params["user"]]})
+    assert drain(provider, since=None, checkpoint=stored["checkpoint"]).records == ["a", "b"]
+    since = stored["checkpoint"]["since"][:19] + "Z"
+    assert api.requests[0].query == {"from": since, "after": f"c/{TOKEN}"}

@@ -30,6 +30,10 @@ SECTIONS: dict[str, list[dict[str, Any]]] = {
     "": [
         {"title": "Home", "icon": "home", "link": reverse_lazy("admin:index")},
     ],
+    "Reports": [
+        _link("Reports", "table_view", "reports.Report"),
+        _link("Report types", "dataset", "reports.ReportType"),
+    ],
     "People": [
         _link("Organisations", "domain", "core.Organization"),
         _link("Users", "group", "core.User"),

@@ -11,6 +11,7 @@ api = [
 urlpatterns = [
     path("", portal.home, name="home"),
     path("", include("core.urls")),
+    path("reports/", include("reports.portal")),
     path("admin/", admin.site.urls),
     path("api/v1/", include((api, "api"))),
 ]

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 from django import forms
 from django.core.exceptions import ValidationError
+from msgspec.structs import replace
 
 from core.errors import Invalid
 from core.forms import MomentField
@@ -36,6 +37,12 @@ class Param(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     def title(self) -> str:
         return self.label or self.name.replace("_", " ").capitalize()
 
+    def in_words(self, value: Any) -> str:
+        """A cleaned value, for a reader."""
+        if self.type == "timestamp":
+            return str(value).replace("T", " ").replace("Z", " UTC")
+        return spell(value)
+
     def field(self, choices: Choices | None = None) -> forms.Field:
         """`choices` stand in for the declared ones."""
         options: dict[str, Any] = {
@@ -57,6 +64,8 @@ class Param(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
             value = self.default
         if self.type == "boolean":
             return _boolean(value)
+        if isinstance(value, Decimal):
+            value = f"{value:f}"
         items = value if self.type == "list" and isinstance(value, list) else [value]
         if any(isinstance(item, dict | list | bool) for item in items):
             raise ValidationError(f"It must be of type {self.type}.")
@@ -154,7 +163,10 @@ def read_params(declared: object) -> list[Param]:
     faults += [f'"{param.name}": {fault}' for param in params if (fault := _fault(param))]
     if faults:
         raise Invalid({"params": faults})
-    return params
+    return [
+        param if param.default is None else replace(param, default=param.clean(param.default))
+        for param in params
+    ]
 
 
 def _fault(param: Param) -> str | None:
@@ -201,4 +213,6 @@ def spell(value: object) -> str:
             return ", ".join(map(spell, value))
         case str():
             return value
+        case datetime():
+            return f"{value.astimezone(UTC).replace(tzinfo=None, microsecond=0)} UTC"
     return msgspec.json.encode(value).decode()

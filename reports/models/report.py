@@ -1,4 +1,5 @@
 from datetime import timedelta
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
@@ -162,6 +163,24 @@ class Report(StateMachine):
     def folder(self) -> str:
         """Holds all its files, so that one listing finds whatever a crash left."""
         return f"reports/{self.pk}"
+
+    @property
+    def standing(self) -> tuple[str, str]:
+        """A state and its label, for a badge."""
+        return (
+            ("expired", "Expired") if self.has_expired else (self.status, Status(self.status).label)
+        )
+
+    @property
+    def pages_in_words(self) -> str:
+        total = f" of {self.total_pages:,}" if self.total_pages else ""
+        return f"{len(self.received):,}{total}"
+
+    @property
+    def description(self) -> list[tuple[str, Any]]:
+        """What was asked for, as pages and the file itself say it."""
+        facts = [(label, value) for label, value in self.facts]
+        return [("Organisation", self.organization.name), *facts, ("Requested", self.created_at)]
 
     def cause_for(self, user: User) -> str:
         if self.error_message and self.source.causes_are_internal and not user.is_staff:

@@ -2,7 +2,7 @@
 
 from reports.services.chunks import put_chunk
 from reports.services.endings import expire, fail
-from reports.services.requests import download, request, requeue
+from reports.services.requests import download, request, request_again, requeue
 from reports.services.types import change_type, create_type
 
 __all__ = [
@@ -13,5 +13,6 @@ __all__ = [
     "fail",
     "put_chunk",
     "request",
+    "request_again",
     "requeue",
 ]

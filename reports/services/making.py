@@ -12,6 +12,7 @@ from core.roles import SYSTEM
 from core.work.lease import stopping
 from reports import formats, sources
 from reports.models import Report
+from reports.params import spell
 from reports.services import chunks, endings, kinds
 
 STALL_SECONDS = 300
@@ -35,11 +36,7 @@ def combine(lease: work.Lease) -> None:
     report = endings.subject_of(lease)
     rows = report.chunks.order_by("page").values_list("file_path", "summary").iterator()
     parts = (formats.StoredPart(partial(storage.open_file, name), about) for name, about in rows)
-    facts = [
-        ("Organisation", report.organization.name),
-        *((label, value) for label, value in report.facts),
-        ("Requested", f"{report.created_at:%Y-%m-%d %H:%M:%S} UTC"),
-    ]
+    facts = [(label, spell(value)) for label, value in report.description]
     with _one_attempt(lease):
         with storage.create(report.folder, f".{report.format}") as file:
             formats.combine(

@@ -77,6 +77,11 @@ def requeue(report: Report, *, actor: Actor) -> Report:
     report = access.get(Report, actor, pk=report.pk)
     if report.status != Status.FAIL:
         raise WrongState(f"Only a failed report can be re-queued. This one is {report.status}.")
+    return request_again(report, actor=actor)
+
+
+def request_again(report: Report, *, actor: Actor) -> Report:
+    """The same request, on the data as it is now."""
     again, _ = request(
         actor=actor,
         organization=report.organization,
@@ -84,7 +89,7 @@ def requeue(report: Report, *, actor: Actor) -> Report:
         format=report.format,
         params=report.params,
         refresh=True,
-        retry_of=report,
+        retry_of=report if report.status == Status.FAIL else None,
     )
     live.publish(report)
     return again

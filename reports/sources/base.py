@@ -10,7 +10,7 @@ from django.db.models import Q
 from core.models import Actor, Organization, User
 from core.roles import PEOPLE, Role
 from reports.formats import Column, Part, read_columns
-from reports.params import Choices, clean_params, spell
+from reports.params import Choices, clean_params
 
 if TYPE_CHECKING:
     from reports.models import Report, ReportType
@@ -66,7 +66,7 @@ class Source:
         """Clean the parameters, and refuse an actor who may not have the rows."""
         declared = report_type.parameters
         values = clean_params(declared, params)
-        facts = [(p.title, spell(values[p.name])) for p in declared if p.name in values]
+        facts = [(p.title, p.in_words(values[p.name])) for p in declared if p.name in values]
         return Plan(values, report_type.title, read_columns(report_type.columns), facts)
 
     def choices(

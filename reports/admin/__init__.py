@@ -1,0 +1,3 @@
+from reports.admin import report_types, reports
+
+__all__ = ["report_types", "reports"]

@@ -1,0 +1,80 @@
+from functools import partial
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from core import access, audit
+from core.admin.base import Admin, OrganizationFilter, page, url_of
+from core.errors import Refusal
+from core.roles import ADMINS, STAFF
+from core.templatetags.bailee import badge
+from reports import services
+from reports.forms import ChoiceForm
+from reports.models import Report, Status
+
+
+@admin.register(Report)
+class ReportAdmin(Admin[Report]):
+    adders = STAFF
+    list_display = ["title", "organization", "format", "state", "pages", "row_count", "created"]
+    list_filter = ["status", "type", "format", ("organization", OrganizationFilter)]
+    list_select_related = ["organization"]
+    search_fields = ["title", "error_message"]
+    actions = ["requeue_all"]
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        choice = ChoiceForm(request)
+        if not (form := choice.next_step(request)):
+            context = {"title": "Request a report", "form": choice}
+            return self.render(request, "admin/reports/choose.html", None, context)
+        words = form.words
+        return self.form_page(
+            request, form, form.request, title=words["title"], button=words["button"], context=words
+        )
+
+    def detail(self, request: HttpRequest, entity: Report) -> HttpResponse:
+        context = {
+            "report": entity,
+            "cause": entity.error_message,
+            "history": audit.history(entity),
+            "retries": entity.retries.order_by("created_at"),
+            "can_stop": entity.status == Status.RUNNING and access.user_of(request).role in ADMINS,
+        }
+        return self.render(request, "admin/reports/report.html", entity, context)
+
+    @page("download/")
+    def download(self, request: HttpRequest, report: Report) -> HttpResponse:
+        return redirect(services.download(report, actor=access.user_of(request)))
+
+    @page("again/", post_only=True)
+    def again(self, request: HttpRequest, report: Report) -> HttpResponse:
+        ask = services.requeue if report.status == Status.FAIL else services.request_again
+        try:
+            report = ask(report, actor=access.user_of(request))
+        except Refusal as error:
+            self.message_user(request, str(error), "error")
+        return redirect(url_of(report))
+
+    @page("stop/", post_only=True)
+    def stop(self, request: HttpRequest, report: Report) -> HttpResponse:
+        actor = access.user_of(request)
+        stop = partial(services.fail, report, actor=actor, message="An admin stopped it.")
+        return self.attempt(request, report, stop)
+
+    @admin.action(description="Re-queue")
+    def requeue_all(self, request: HttpRequest, rows: QuerySet[Report]) -> None:
+        requeue = partial(services.requeue, actor=access.user_of(request))
+        self.for_each(request, rows, requeue, done="re-queued")
+
+    @admin.display(description="status", ordering="status")
+    def state(self, report: Report) -> str:
+        return badge(*report.standing)
+
+    def pages(self, report: Report) -> str:
+        return report.pages_in_words
+
+    @admin.display(description="rows", ordering="rows")
+    def row_count(self, report: Report) -> str:
+        return f"{report.rows:,}"

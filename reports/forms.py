@@ -1,0 +1,106 @@
+"""Requesting a report, as the admin and the portal both draw it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+from django.utils.dateparse import parse_datetime
+from django.utils.html import format_html
+
+from core import access
+from core.forms import posted
+from core.models import Organization, User
+from core.roles import PEOPLE
+from reports import services, sources
+from reports.models import Format, Report, ReportType
+
+PREFIX = "params."  # as a service names them in a refusal
+
+
+def offered_types(user: User) -> list[ReportType]:
+    useful = [source.name for source in sources.registered() if source.has_rows_for(user)]
+    return list(access.visible(ReportType, user).filter(is_active=True, source__in=useful))
+
+
+class ChoiceForm(forms.Form):
+    """The first step, which lives in the query string so that other pages can link past it."""
+
+    type = forms.ChoiceField(label="What kind of report?", widget=forms.RadioSelect)
+    organization = forms.ModelChoiceField[Organization](
+        None, label="Organisation", to_field_name="slug", empty_label="Choose…"
+    )
+
+    def __init__(self, request: HttpRequest) -> None:
+        user = access.user_of(request)
+        access.require(user, PEOPLE, "request reports")
+        organizations = access.visible(Organization, user)
+        given = request.GET.dict()
+        some = organizations[:2]
+        only = len(some) == 1 and given.setdefault("organization", some[0].slug) == some[0].slug
+        super().__init__(given if "type" in given else None, initial=given)
+        self.types = {found.name: found for found in offered_types(user)}
+        fields: dict[str, Any] = self.fields
+        fields["type"].choices = [(name, _described(found)) for name, found in self.types.items()]
+        fields["organization"].queryset = organizations
+        if only:
+            fields["organization"].widget = forms.HiddenInput()
+
+    def next_step(self, request: HttpRequest) -> "RequestForm | None":
+        if not self.is_valid():
+            return None
+        chosen = self.cleaned_data
+        return RequestForm(request, self.types[chosen["type"]], chosen["organization"])
+
+
+def _described(report_type: ReportType) -> str:
+    return format_html('{} <span class="b-quiet">{}</span>', report_type, report_type.description)
+
+
+class RequestForm(forms.Form):
+    """Drawn from the type's parameters. The query string can fill them in."""
+
+    def __init__(self, request: HttpRequest, type: ReportType, organization: Organization) -> None:
+        super().__init__(**posted(request))
+        self.actor, self.type, self.organization = access.user_of(request), type, organization
+        given = request.GET.dict()
+        choices = sources.named(type.source).choices(
+            given, organization=organization, actor=self.actor
+        )
+        for param in type.parameters:
+            field = self.fields[PREFIX + param.name] = param.field(choices.get(param.name))
+            field.initial = _initial(param.type, given.get(param.name) or param.default)
+        self.fields["format"] = forms.ChoiceField(
+            choices=Format.choices,
+            initial=given.get("format", Format.XLSX),
+            widget=forms.RadioSelect,
+        )
+        if type.cache_seconds:
+            self.fields["refresh"] = forms.BooleanField(
+                label="Make it afresh, even if the same report was made a moment ago",
+                required=False,
+            )
+
+    @property
+    def words(self) -> Mapping[str, str]:
+        intro = f"For {self.organization}. {self.type.description}"
+        return {"title": self.type.title, "intro": intro, "button": "Request the report"}
+
+    def request(self, *, format: str, refresh: bool = False, **fields: Any) -> Report:
+        report, _ = services.request(
+            actor=self.actor,
+            organization=self.organization,
+            type=self.type,
+            format=format,
+            params={name.removeprefix(PREFIX): value for name, value in fields.items()},
+            refresh=refresh,
+        )
+        return report
+
+
+def _initial(param_type: str, value: Any) -> Any:
+    """A browser's time field shows nothing for a text with an offset, and would lose it."""
+    try:
+        return parse_datetime(value) if param_type == "timestamp" and value else value
+    except ValueError:
+        return None

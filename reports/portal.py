@@ -1,0 +1,72 @@
+"""Reports in the portal: request, follow, download."""
+
+from typing import Any
+from uuid import UUID
+
+from django.core.paginator import Paginator
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+
+from core import access
+from core.forms import submit
+from core.models import User
+from core.roles import PEOPLE
+from reports import services
+from reports.forms import ChoiceForm, offered_types
+from reports.models import Report
+
+
+def overview(user: User, *, most: int = 5) -> dict[str, Any]:
+    """For the home page."""
+    can_request = user.role in PEOPLE and bool(offered_types(user))
+    return {"reports": _newest_first(user)[:most], "can_request": can_request}
+
+
+def listing(request: HttpRequest) -> HttpResponse:
+    user = access.user_of(request)
+    page = Paginator(_newest_first(user), 50).get_page(request.GET.get("page"))
+    return render(request, "portal/reports/list.html", overview(user) | {"reports": page})
+
+
+def new(request: HttpRequest) -> HttpResponse:
+    choice = ChoiceForm(request)
+    if not (form := choice.next_step(request)):
+        return render(request, "portal/reports/choose.html", {"form": choice})
+    if report := submit(form, form.request):
+        return redirect("report", report.pk)
+    return render(request, "portal/form.html", {"form": form, **form.words})
+
+
+def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
+    user = access.user_of(request)
+    report = access.get(Report, user, pk=pk)
+    context = {"report": report, "title": report.title, "cause": report.cause_for(user)}
+    return render(request, "portal/reports/detail.html", context)
+
+
+def again(request: HttpRequest, pk: UUID) -> HttpResponse:
+    user = access.user_of(request)
+    report = access.get(Report, user, pk=pk)
+    if request.method == "POST":
+        report = services.request_again(report, actor=user)
+    return redirect("report", report.pk)
+
+
+def download(request: HttpRequest, pk: UUID) -> HttpResponse:
+    user = access.user_of(request)
+    return redirect(services.download(access.get(Report, user, pk=pk), actor=user))
+
+
+def _newest_first(user: User) -> QuerySet[Report]:
+    return access.visible(Report, user).order_by("-created_at")
+
+
+urlpatterns = [
+    path("", listing, name="reports"),
+    path("new/", new, name="report-new"),
+    path("<uuid:pk>/", detail, name="report"),
+    path("<uuid:pk>/again/", again, name="report-again"),
+    path("<uuid:pk>/download/", download, name="report-download"),
+]

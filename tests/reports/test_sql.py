@@ -1,0 +1,207 @@
+"""A second database on the tests' own server, reached through a relay on loopback."""
+
+import select
+import socket
+import socketserver
+import threading
+from contextlib import closing, suppress
+
+import psycopg2
+import pytest
+from django.db import connection
+
+from core.models import AuditEntry
+from core.work.lease import stopping
+from reports.models import Report, ReportType
+from reports.services import making
+from tests.fleet import drain
+from tests.reports.desk import files_of, table
+
+PASSWORD = "hunter2-of-the-ledger"
+LEDGER = """
+CREATE TABLE invoices AS
+SELECT n, CASE WHEN n % 2 = 0 THEN 'acme' ELSE 'globex' END AS customer, 'note ' || n AS note,
+       date '2026-01-01' + n AS issued
+FROM generate_series(1, 1000) AS n
+"""
+OWN = "SELECT n FROM invoices WHERE customer = %(organization)s"
+
+
+class Relay(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.server.calls += 1
+        with socket.socket(socket.AF_UNIX) as database, suppress(OSError):
+            database.connect(self.server.target)
+            other = {database: self.request, self.request: database}
+            while data := (end := select.select(other, [], [])[0][0]).recv(1 << 16):
+                other[end].sendall(data)
+
+
+@pytest.fixture(scope="module")
+def relay(schema):
+    options = connection.get_connection_params()
+    with connection.cursor() as cursor:
+        cursor.execute("CREATE DATABASE ledger")
+    with closing(psycopg2.connect(**options | {"dbname": "ledger"})) as ledger, ledger:
+        ledger.cursor().execute(LEDGER)
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        server.target, server.calls = f"{options['host']}/.s.PGSQL.5432", 0
+        server.url = f"postgresql://bailee:{PASSWORD}@127.0.0.1:{server.server_address[1]}"
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+    with connection.cursor() as cursor:
+        cursor.execute("DROP DATABASE ledger WITH (FORCE)")
+
+
+@pytest.fixture
+def add(desk, relay):
+    def add_type(query, **fields):
+        fields = {"connection": f"{relay.url}/ledger", "query": query} | fields
+        return desk.add_type(source="sql", **fields)
+
+    return add_type
+
+
+def made(desk, **fields):
+    report = desk.new(desk.analyst, **fields)
+    drain()
+    return report
+
+
+def test_each_organisation_gets_its_own_rows_over_several_pages(desk, add):
+    add(f"{OWN} AND note LIKE 'note%' ORDER BY n; -- every one")
+    acme, globex = made(desk), desk.new(desk.admin, organization="globex")
+    drain()
+    assert table(desk.file(acme)) == [["n"], *([str(n)] for n in range(2, 1001, 2))]
+    assert table(desk.file(globex, desk.admin))[1:3] == [["1"], ["3"]]
+    assert desk.get(acme)["total_pages"] == 3
+    assert desk.ask(params={"organization": "globex"}).status_code == 400
+    assert desk.put(acme, 1, [], client=desk.admin).status_code == 409
+    assert desk.put(acme, 1, []).status_code == 404
+
+
+def test_parameters_are_typed_values_and_never_query_text(desk, add):
+    params = [{"name": "notes", "type": "list"}, {"name": "since", "type": "date"}, {"name": "t"}]
+    add(
+        "SELECT n, %(t)s AS t FROM invoices WHERE customer = %(organization)s AND note = "
+        "ANY(%(notes)s) AND (%(since)s IS NULL OR issued >= %(since)s) ORDER BY n",
+        params=params,
+    )
+    odd = "O'Brien \\ %(since)s $$ é"
+    given = {"notes": ["note 2", "note 3", "note 40", 'a "b", {c}'], "t": odd}
+    assert table(desk.file(made(desk, params=given)))[1:] == [["2", odd], ["40", odd]]
+    assert table(desk.file(made(desk, params=given | {"since": "2026-02-01"})))[1:] == [["40", odd]]
+    assert table(desk.file(made(desk))) == [["n", "t"]]
+
+
+def test_values_come_out_exactly(desk, add):
+    values = {
+        "0.10::numeric": "0.10",
+        "18446744073709551617": "18446744073709551617",
+        "'NaN'::float": "NaN",
+        "'2026-01-31 10:30:00.25+01'::timestamptz": "2026-01-31T09:30:00.25Z",
+        "'infinity'::date": "infinity",
+        "'1 month'::interval": "P1M",
+        "'{\"a\": 0.10000000000000000001}'::jsonb": '{"a":0.10000000000000000001}',
+        "ARRAY['2026-01-31'::date, NULL]": '["2026-01-31",null]',
+        "'\\x00ff'::bytea": "\\x00ff",
+        "'[1,3)'::int4range": "[1, 3)",
+        "NULL": "",
+    }
+    columns = ", ".join(f"{value} AS c{n}" for n, value in enumerate(values))
+    add(f"SELECT {columns}", staff_only=True)
+    assert table(desk.file(made(desk)))[1] == list(values.values())
+
+
+@pytest.mark.parametrize(
+    ("query", "fields", "cause"),
+    [
+        ("DELETE FROM invoices RETURNING n", {}, "read-only"),
+        ("SELECT 1; COMMIT; DELETE FROM invoices", {}, "multi-query"),
+        ("SELECT pg_sleep(60)", {"query_seconds": 1}, "past its time limit of 1 s"),
+        ("SELECT 1 / (n - 500) AS n FROM invoices", {}, "division by zero"),
+        ("SELECT 1.5 AS n", {"columns": [{"name": "n", "type": "integer"}]}, 'row 1, column "n"'),
+    ],
+)
+def test_a_query_that_cannot_run_fails_with_the_cause(desk, add, query, fields, cause):
+    add(query, staff_only=True, **fields)
+    report = made(desk)
+    assert cause in desk.get(report)["error_message"]
+    assert files_of(report) == []
+
+
+@pytest.mark.parametrize(
+    ("query", "params", "words"),
+    [
+        ("SELECT n FROM invoices -- %(organization)s", [], "Every customer would get the same"),
+        (f"{OWN} AND n = %(n)s", [], "%(n)s is not a parameter"),
+        (f"{OWN} AND note = '%(note)s'", [{"name": "note"}], "must use %(note)s, outside quotes"),
+    ],
+)
+def test_a_query_that_would_give_the_wrong_rows_is_refused(add, query, params, words):
+    assert words in add(query, params=params).json()["errors"]["query"][0]
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql:///bailee",
+        "user=bailee dbname=bailee",
+        "user=bailee dbname=bailee host=/no/such/folder",
+        "user=bailee dbname=bailee host=@abstract",
+        "user=bailee dbname=bailee host=127.0.0.1,/no/such/folder",
+        "postgresql://bailee@%2Fno%2Fsuch/bailee",
+        "postgresql://bailee@127.0.0.1/bailee?host=/no/such/folder",
+        "postgresql://bailee@127.0.0.1/bailee?hostaddr=127.0.0.2",
+        "postgresql://bailee@127.0.0.1/bailee?service=own",
+        f"postgresql://bailee:p@{PASSWORD}@127.0.0.1/ledger",
+        f"mysql://bailee:{PASSWORD}@127.0.0.1/ledger",
+    ],
+)
+def test_a_connection_names_one_host_and_nothing_local(add, address):
+    answer = add(OWN, connection=address)
+    assert list(answer.json()["errors"]) == ["connection"]
+    assert PASSWORD not in answer.text
+
+
+def test_an_address_that_is_not_allowed_is_not_dialled(desk, add, relay, settings):
+    settings.ALLOWED_NETWORKS, before = [], relay.calls
+    add(OWN)
+    report = made(desk)
+    assert "BAILEE_ALLOWED_NETWORKS" in desk.get(report)["error_message"]
+    assert "127.0.0.1" not in desk.get(report, desk.customer)["error_message"]
+    assert relay.calls == before
+
+
+def test_our_own_database_is_refused_over_tcp_too(desk, add, relay):
+    add("SELECT email FROM core_user", connection=f"{relay.url}/bailee", staff_only=True)
+    assert "Bailee's own" in desk.get(made(desk))["error_message"]
+
+
+def test_the_connection_never_comes_back(desk, add, cast, signed_in, relay):
+    answers = [add(OWN), desk.admin.get("/api/v1/report-types/")]
+    change = {"connection": f"{relay.url}/missing"}
+    answers.append(desk.admin.patch("/api/v1/report-types/logins/", change))
+    page = f"/admin/reports/reporttype/{ReportType.objects.get(name='logins').pk}/change/"
+    answers.append(signed_in(cast.admin).get(page))
+    assert "does not exist" in desk.get(made(desk))["error_message"]
+    kept = [list(model.objects.values()) for model in (ReportType, Report, AuditEntry)]
+    assert PASSWORD not in f"{kept} {[answer.text for answer in answers]}"
+    assert desk.customer.get("/api/v1/report-types/logins/").json()["query"] is None
+
+
+def test_an_interrupted_query_starts_over(desk, add, monkeypatch):
+    pages, keep = [], making._keep
+
+    def keep_and_interrupt(report, page, *rest):
+        keep(report, page, *rest)
+        pages.append(page)
+        stopping.set() if pages == [1, 2] else stopping.clear()
+
+    monkeypatch.setattr(making, "_keep", keep_and_interrupt)
+    add(f"{OWN} ORDER BY n")
+    report = made(desk)
+    assert pages == [1, 2, 1, 2, 3]
+    assert (desk.get(report)["rows"], len(table(desk.file(report)))) == (500, 501)
+    assert len(files_of(report)) == 1

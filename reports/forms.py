@@ -54,7 +54,8 @@ class ChoiceForm(forms.Form):
 
 
 def _described(report_type: ReportType) -> str:
-    return format_html('{} <span class="b-quiet">{}</span>', report_type, report_type.description)
+    about = report_type.description and f": {report_type.description}"
+    return format_html('{}<span class="b-quiet">{}</span>', report_type, about)
 
 
 class RequestForm(forms.Form):

@@ -30,7 +30,7 @@ PARAM_CELLS = [
     Cell("label", "Label"),
     Cell("help", "Help"),
     Cell("default", "Default"),
-    Cell("choices", "Choices, one a line", many=True),
+    Cell("choices", "Choices", many=True),
 ]
 
 
@@ -58,7 +58,7 @@ class TypeForm(forms.Form):
         PARAM_CELLS,
         noun="parameter",
         label="Parameters",
-        help_text="What the requester fills in.",
+        help_text="What the requester fills in. Put each choice on a line of its own.",
     )
     columns = RowsField(
         COLUMN_CELLS,

@@ -1,0 +1,114 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from django_filters import CharFilter, FilterSet
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from collections_app.models import Connection, Connector
+from collections_app.services import connections, connectors
+from core.api.base import Creatable, Followable, Input, Reference
+from core.models import Organization
+
+
+class ConnectorSerializer(serializers.ModelSerializer[Connector]):
+    definition = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Connector
+        fields = ["id", "name", "title", "shipped", "definition", "created_at"]
+        read_only_fields = fields
+
+    def get_definition(self, connector: Connector) -> dict[str, Any]:
+        return connector.definition.model_dump(mode="json", exclude_defaults=True)
+
+
+class ConnectorFile(Input):
+    definition = serializers.JSONField(help_text="The connector file, as an object or as text.")
+
+
+class Connectors(Creatable[Connector]):
+    """How to fetch from one kind of API. Only an admin adds or changes one."""
+
+    model = Connector
+    serializer_class = ConnectorSerializer
+    creation = ConnectorFile
+    lookup_field = "name"
+    filterset_fields = ["name", "shipped"]
+
+    def add(self, **fields: Any) -> Connector:
+        return connectors.add(actor=self.user, **fields)
+
+    @extend_schema(request=ConnectorFile)
+    def update(self, request: Request, name: str) -> Response:
+        """A definition that calls a new address erases its connections' secrets."""
+        fields = self.read(ConnectorFile)
+        return self.show(connectors.change(self.get_object(), actor=self.user, **fields))
+
+
+class ConnectionSerializer(serializers.ModelSerializer[Connection]):
+    organization = serializers.CharField(source="organization.slug")
+    connector = serializers.CharField(source="connector.name")
+    has_secrets = serializers.BooleanField()
+
+    class Meta:
+        model = Connection
+        fields = [
+            *("id", "organization", "connector", "name", "settings", "has_secrets"),
+            *("test_status", "test_error", "unreadable", "created_at"),
+        ]
+
+
+class ConnectionChange(Input):
+    name = serializers.CharField(max_length=200, required=False)
+    settings = serializers.DictField(required=False)
+    secrets = serializers.DictField(required=False, help_text="They never come back.")
+
+
+class NewConnection(ConnectionChange):
+    organization = Reference(Organization, "slug")
+    connector = Reference(Connector, "name")
+    name = serializers.CharField(max_length=200)
+    settings = serializers.DictField(default=dict)
+
+
+class ConnectionFilters(FilterSet):
+    organization = CharFilter("organization__slug")
+    connector = CharFilter("connector__name")
+    name = CharFilter()
+
+
+class Connections(Creatable[Connection], Followable[Connection]):
+    """A connector, with one account's settings and secrets."""
+
+    model = Connection
+    serializer_class = ConnectionSerializer
+    creation = NewConnection
+    filterset_class = ConnectionFilters
+
+    def with_related(self, rows: QuerySet[Connection]) -> QuerySet[Connection]:
+        return rows.select_related("organization", "connector").defer("connector__definition_json")
+
+    def add(self, **fields: Any) -> Connection:
+        return connections.create(actor=self.user, **fields)
+
+    @extend_schema(request=ConnectionChange)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Changing the settings erases the secrets, unless new ones come with them."""
+        fields = self.read(ConnectionChange)
+        return self.show(connections.change(self.get_object(), actor=self.user, **fields))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def revoke(self, request: Request, pk: str) -> Response:
+        """Erase the secrets. A collection that is using them goes to `error`."""
+        return self.show(connections.revoke(self.get_object(), actor=self.user))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def test(self, request: Request, pk: str) -> Response:
+        """Try the credentials in the background. `test_status` has the result."""
+        return self.show(connections.test(self.get_object(), actor=self.user))

@@ -1,0 +1,129 @@
+"""One endpoint while a job fetches it: which slice goes next, and what each outcome means.
+
+It changes rows in memory only. `services.fetching.save` commits them.
+"""
+
+import heapq
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from collections_app.collector.providers import NotOurTurn
+from collections_app.connectors.errors import (
+    CursorRejected,
+    NotReady,
+    ProviderError,
+    Throttled,
+    Transient,
+)
+from collections_app.models import Endpoint, Page, Slice, Status
+from core import work
+from core.text import storable
+
+RETRIES = 3
+SLICES_AT_ONCE = 8
+LONGEST_THROTTLE = timedelta(hours=6)  # without one page
+THROTTLED_OUT = "The provider's throttle outlasts 6 hours without a page."
+
+
+@dataclass(frozen=True)
+class Got:
+    page: Page  # its file is stored; its row is not
+    checkpoint: dict[str, Any] | None
+
+
+class Lane:
+    def __init__(self, endpoint: Endpoint, slices: list[Slice]) -> None:
+        self.endpoint, self.definition = endpoint, endpoint.definition
+        self.in_flight = 0
+        self._held_until = endpoint.throttled_until or timezone.now()
+        self._ready: list[tuple[int, Slice]] = []  # oldest first: it ages out first
+        self._resting: list[tuple[datetime, int, Slice]] = []
+        for slice in slices:
+            self._put_back(slice)
+
+        # Not yet committed:
+        self.pages: list[Page] = []
+        self.changed: set[Slice] = set()
+        self.superseded: dict[int, int] = {}  # for a slice's number, up to which page
+
+    def take(self, now: datetime) -> Slice | None:
+        """A slice whose next page can be asked for now."""
+        while self._resting and self._resting[0][0] <= now:
+            heapq.heappush(self._ready, heapq.heappop(self._resting)[1:])
+        if not self._ready or self.in_flight >= SLICES_AT_ONCE or now < self._held_until:
+            return None
+        self.in_flight += 1
+        return heapq.heappop(self._ready)[1]
+
+    @property
+    def due(self) -> datetime | None:
+        """When `take` can next give a slice, or None if none is left to give."""
+        if self._ready:
+            return self._held_until
+        return max(self._held_until, self._resting[0][0]) if self._resting else None
+
+    def settle(self, slice: Slice, outcome: Got | ProviderError) -> None:
+        self.in_flight -= 1
+        now = timezone.now()
+        if isinstance(outcome, NotOurTurn):
+            self._held_until = max(self._held_until, now + timedelta(seconds=outcome.wait))
+            self._put_back(slice)
+            return
+
+        self.changed.add(slice)
+        self.endpoint.status = slice.status = Status.RUNNING
+        self.endpoint.started_at = self.endpoint.started_at or now
+        match outcome:
+            case Got():
+                self._keep(slice, outcome)
+            case Throttled():
+                self._wait_out(slice, outcome, now)
+            case NotReady():
+                slice.not_before = now + timedelta(seconds=outcome.wait)
+            case Transient() if slice.failures < RETRIES:
+                slice.failures += 1
+                slice.not_before = now + timedelta(seconds=work.backoff(slice.failures))
+            case CursorRejected() if not slice.restarted:
+                self.superseded[slice.number] = slice.last_page
+                slice.restarted, slice.failures = True, 0
+                slice.checkpoint = slice.first_fetched_at = None
+            case _:
+                self._end(slice, Status.FAILED, str(outcome))
+        if slice.status == Status.RUNNING:
+            self._put_back(slice)
+
+    def _keep(self, slice: Slice, got: Got) -> None:
+        page, endpoint = got.page, self.endpoint
+        page.number = slice.last_page = slice.last_page + 1
+        self.pages.append(page)
+        slice.checkpoint, slice.failures, slice.not_before = got.checkpoint, 0, None
+        slice.first_fetched_at = slice.first_fetched_at or page.fetched_at
+        slice.last_fetched_at = page.fetched_at
+        endpoint.pages += 1
+        endpoint.size += page.size
+        endpoint.received += page.records
+        endpoint.throttled_since = None
+        if got.checkpoint is None:
+            self._end(slice, Status.SUCCEEDED)
+
+    def _wait_out(self, slice: Slice, throttled: Throttled, now: datetime) -> None:
+        since = self.endpoint.throttled_since = self.endpoint.throttled_since or now
+        wait = max(throttled.wait, work.backoff(1) / 4)  # "in 0 seconds" must not make us spin
+        if wait > (since + LONGEST_THROTTLE - now).total_seconds():
+            self._end(slice, Status.FAILED, f"{THROTTLED_OUT} {throttled}")
+        else:
+            self._held_until = max(self._held_until, now + timedelta(seconds=wait))
+            self.endpoint.throttled_until = self._held_until
+
+    def _end(self, slice: Slice, status: Status, error: str = "") -> None:
+        slice.status, slice.error = status, storable(error)
+        self.endpoint.slices_ended += 1
+
+    def _put_back(self, slice: Slice) -> None:
+        if slice.not_before:
+            heapq.heappush(self._resting, (slice.not_before, slice.number, slice))
+        else:
+            heapq.heappush(self._ready, (slice.number, slice))

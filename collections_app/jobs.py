@@ -1,0 +1,42 @@
+"""This app's kinds of work. The subject of each is a collection, unless `kinds` says otherwise."""
+
+import logging
+
+from collections_app import kinds
+from collections_app.services import (
+    actions,
+    checking,
+    fetching,
+    integrity,
+    outcomes,
+    packaging,
+    sweeping,
+    tallying,
+)
+from collections_app.services import notices as notices  # subscribes to events
+from core import work
+
+logger = logging.getLogger(__name__)
+
+
+def _log(lease: work.Lease, reason: str) -> None:
+    logger.error("%s %s was given up: %s", lease.kind, lease.subject, reason)
+    lease.finish()
+
+
+def _check_failed(lease: work.Lease, reason: str) -> None:
+    integrity.conclude(lease, f"The check could not be finished. {reason}")
+
+
+work.kind(kinds.TEST, queue="checks", short=True, retries=0, give_up=checking.end_test, seconds=900)(
+    checking.test_connection
+)
+work.kind(kinds.CHECK, queue="checks", short=True, give_up=outcomes.give_up, seconds=900)(
+    checking.check
+)
+work.kind(kinds.RESUME, queue="checks", short=True, give_up=_log)(actions.resume_when_due)
+work.kind(kinds.FETCH, queue="fetch", give_up=outcomes.give_up)(fetching.fetch)
+work.kind(kinds.TALLY, queue="tally", give_up=tallying.give_up)(tallying.finish)
+work.kind(kinds.PACKAGE, queue="package", retries=1, give_up=packaging.give_up)(packaging.build)
+work.kind(kinds.INSPECT, queue="package", give_up=_check_failed)(integrity.check)
+work.kind(kinds.SWEEP, queue="package", give_up=_log)(sweeping.run)

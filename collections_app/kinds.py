@@ -1,0 +1,10 @@
+"""The names of this app's kinds of work. `jobs` says what each does."""
+
+TEST = "collections.test"  # of a connection
+CHECK = "collections.check"
+FETCH = "collections.fetch"
+TALLY = "collections.tally"  # of an endpoint
+RESUME = "collections.resume"
+INSPECT = "collections.inspect"
+PACKAGE = "collections.package"
+SWEEP = "collections.sweep"

@@ -1,0 +1,16 @@
+from collections_app.models.collection import Collection, State
+from collections_app.models.connection import Connection, Connector
+from collections_app.models.custody import CustodyEvent
+from collections_app.models.evidence import Endpoint, Page, Slice, Status
+
+__all__ = [
+    "Collection",
+    "Connection",
+    "Connector",
+    "CustodyEvent",
+    "Endpoint",
+    "Page",
+    "Slice",
+    "State",
+    "Status",
+]

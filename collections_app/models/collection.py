@@ -1,0 +1,178 @@
+"""A collection, and the table of its transitions."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from django.db import models
+from django.utils import timezone
+from django_fsm import FSMField, transition
+
+from collections_app.connectors.definition import Definition
+from collections_app.models.connection import Connection, definition_of
+from collections_app.models.custody import CustodyEvent
+from core.models import Actor, User
+from core.roles import ActorType
+from core.states import Change, StateMachine, by
+from core.storage import Stored
+
+if TYPE_CHECKING:
+    from collections_app.models.evidence import Endpoint
+
+
+class State(models.TextChoices):
+    PENDING = "pending"
+    VALIDATING_CREDS = "validating_creds", "Checking credentials"
+    QUEUED = "queued"
+    IN_PROGRESS = "in_progress", "Collecting"
+    PAUSED = "paused"
+    ERROR = "error"
+    PARTIAL = "partial"
+    COMPLETED = "completed"
+    REVIEWING = "reviewing", "In review"
+    SIGNED_OFF = "signed_off", "Signed off"
+    DELIVERED = "delivered"
+    CANCELLED = "cancelled"
+
+
+NOT_STARTED = [State.PENDING, State.VALIDATING_CREDS, State.QUEUED]
+UNDER_WAY = [*NOT_STARTED, State.IN_PROGRESS, State.PAUSED]
+ENDED = [State.DELIVERED, State.CANCELLED]
+
+SYSTEM = by(ActorType.SYSTEM)
+ANALYST = by(ActorType.ANALYST)
+ANALYST_OR_SYSTEM = by(ActorType.ANALYST, ActorType.SYSTEM)
+ANALYST_OR_CUSTOMER = by(ActorType.ANALYST, ActorType.CUSTOMER)
+
+
+class Collection(StateMachine):
+    event_prefix = "collection"
+
+    connection = models.ForeignKey(Connection, models.PROTECT, related_name="collections")
+    name = models.CharField(max_length=200)
+    case_reference = models.CharField(max_length=200, blank=True)
+    requested_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
+    recipients = models.ManyToManyField(User, blank=True, related_name="+")  # none: every member
+    follows = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="+")
+
+    # The scope, frozen at creation. Its endpoints are rows of their own.
+    definition_json = models.TextField(editable=False)
+    settings = models.JSONField(default=dict, blank=True)
+    filters = models.JSONField(default=dict, blank=True)
+    since = models.DateTimeField(null=True, blank=True)
+    until = models.DateTimeField()
+
+    state = FSMField(choices=State.choices, default=State.PENDING, protected=True)
+    changed_at = models.DateTimeField("changed", default=timezone.now)  # of state
+    round = models.IntegerField(default=1)  # every earlier one was rejected
+    error_message = models.TextField(blank=True)  # in `error`, or why packaging failed
+    paused_until = models.DateTimeField(null=True, blank=True)
+    archived_at = models.DateTimeField(null=True, blank=True)
+
+    completeness_json = models.TextField(blank=True, editable=False)  # as it was signed off
+    package_file = models.CharField(max_length=200, blank=True)
+    package_size = models.BigIntegerField(null=True, blank=True)
+    package_sha256 = models.CharField(max_length=64, blank=True)
+    package_key = models.CharField(max_length=64, blank=True)  # the signer's fingerprint
+
+    class Meta:
+        indexes = [
+            models.Index(name="collections_by_state", fields=["state", "-created_at"]),
+            models.Index(name="collections_by_owner", fields=["organization", "-created_at"]),
+        ]
+        constraints = [
+            models.CheckConstraint(name="known_state", condition=models.Q(state__in=State.values))
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    # The 24 transitions. Make them through `core.states.apply`.
+
+    @transition(state, State.PENDING, State.VALIDATING_CREDS, permission=SYSTEM)
+    def validate(self) -> None: ...
+
+    @transition(state, State.VALIDATING_CREDS, State.QUEUED, permission=SYSTEM)
+    def accept(self) -> None: ...
+
+    @transition(state, State.QUEUED, State.IN_PROGRESS, permission=SYSTEM)
+    def start(self) -> None: ...
+
+    @transition(state, State.IN_PROGRESS, State.COMPLETED, permission=SYSTEM)
+    def complete(self) -> None: ...
+
+    @transition(state, State.IN_PROGRESS, State.PARTIAL, permission=SYSTEM)
+    def complete_in_part(self) -> None: ...
+
+    @transition(state, [State.VALIDATING_CREDS, State.IN_PROGRESS], State.ERROR, permission=SYSTEM)
+    def fail(self, message: str) -> None:
+        self.error_message = message
+
+    @transition(state, State.IN_PROGRESS, State.PAUSED, permission=ANALYST)
+    def pause(self, until: datetime | None) -> None:
+        self.paused_until = until
+
+    @transition(state, State.PAUSED, State.IN_PROGRESS, permission=ANALYST_OR_SYSTEM)
+    @transition(state, State.PARTIAL, State.IN_PROGRESS, permission=ANALYST)
+    def resume(self) -> None:
+        self.paused_until = None
+
+    @transition(state, State.ERROR, State.QUEUED, permission=ANALYST)
+    def requeue(self) -> None:
+        self.error_message = ""
+
+    @transition(state, State.ERROR, State.VALIDATING_CREDS, permission=ANALYST)
+    def revalidate(self) -> None:
+        self.error_message = ""
+
+    @transition(state, [State.COMPLETED, State.PARTIAL], State.REVIEWING, permission=ANALYST)
+    def review(self) -> None: ...
+
+    @transition(state, State.REVIEWING, State.SIGNED_OFF, permission=ANALYST)
+    def sign_off(self, completeness: str) -> None:
+        self.completeness_json = completeness
+
+    @transition(state, State.REVIEWING, State.ERROR, permission=ANALYST)
+    def reject(self, note: str) -> None:
+        self.error_message = f"Rejected in review: {note}"
+        self.round += 1
+
+    @transition(state, State.SIGNED_OFF, State.DELIVERED, permission=SYSTEM)
+    def deliver(self, package: Stored, key: str) -> None:
+        self.package_file, self.package_size = package.name, package.size
+        self.package_sha256, self.package_key = package.sha256, key
+
+    @transition(state, [*NOT_STARTED, State.ERROR], State.CANCELLED, permission=ANALYST_OR_CUSTOMER)
+    @transition(
+        state, [State.IN_PROGRESS, State.PAUSED, State.PARTIAL], State.CANCELLED, permission=ANALYST
+    )
+    def cancel(self) -> None:
+        self.paused_until = None
+
+    def record_change(self, change: Change) -> None:
+        self.changed_at = timezone.now()
+        self.save(update_fields=["changed_at"])
+        CustodyEvent.append_change(self.pk, change)
+
+    def record(self, type: str, *, actor: Actor, **details: object) -> None:
+        """Append a custody event that is no transition. Hold the row's lock."""
+        CustodyEvent.append(self.pk, type, actor=actor, details=details)
+
+    @property
+    def definition(self) -> Definition:
+        return definition_of(self.definition_json)
+
+    @property
+    def current_endpoints(self) -> list["Endpoint"]:
+        """Those of the current round."""
+        return [endpoint for endpoint in self.endpoints.all() if endpoint.round == self.round]
+
+    @property
+    def folder(self) -> str:
+        return f"collections/{self.pk}"
+
+    def is_recipient(self, actor: Actor) -> bool:
+        """Whether a member may have its records: staff always, a customer once it is delivered."""
+        if not isinstance(actor, User) or actor.is_staff:
+            return True
+        named = self.recipients.all()
+        return self.state == State.DELIVERED and (not named or actor in named)

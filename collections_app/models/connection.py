@@ -1,0 +1,65 @@
+"""Connectors, and the connections that join one to a customer's account."""
+
+import json
+from functools import lru_cache
+
+from django.db import models
+
+from collections_app.connectors.definition import Definition
+from core import keys
+from core.models import Entity, Owned
+from core.roles import PEOPLE
+
+
+@lru_cache(maxsize=128)
+def definition_of(text: str) -> Definition:
+    return Definition.model_validate_json(text)
+
+
+class Connector(Entity):
+    readers = PEOPLE
+
+    name = models.CharField(max_length=64, unique=True)
+    title = models.CharField(max_length=200)
+    definition_json = models.TextField(editable=False)
+    source = models.TextField(blank=True, editable=False)  # the file as its author wrote it
+    shipped = models.BooleanField(default=False)  # comes with Bailee, and upgrades with it
+
+    class Meta:
+        ordering = ["title"]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def definition(self) -> Definition:
+        return definition_of(self.definition_json)
+
+
+class Connection(Owned):
+    class Test(models.TextChoices):
+        UNTESTED = "untested"
+        RUNNING = "running", "Testing"
+        SUCCEEDED = "succeeded", "Works"
+        FAILED = "failed"
+
+    connector = models.ForeignKey(Connector, models.PROTECT, related_name="connections")
+    name = models.CharField(max_length=200)
+    settings = models.JSONField(default=dict, blank=True)
+    settings_by_staff = models.BooleanField(default=False)  # only then may they be private hosts
+    sealed_secrets = models.TextField(blank=True, editable=False)  # empty once revoked
+    secrets_set_at = models.DateTimeField(null=True, blank=True)
+
+    test_status = models.CharField(max_length=20, choices=Test, default=Test.UNTESTED)
+    test_error = models.TextField(blank=True)
+    unreadable = models.JSONField(default=dict, blank=True)  # the provider's words, by endpoint
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self.sealed_secrets)
+
+    def open_secrets(self) -> dict[str, str]:
+        return dict(json.loads(keys.decrypt(self.sealed_secrets, owner=self.pk)))

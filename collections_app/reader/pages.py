@@ -1,0 +1,84 @@
+"""The records of one page."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec import Raw
+
+from collections_app.connectors.definition import EndpointDefinition
+from collections_app.connectors.records import marks_of, records_of
+from collections_app.models import Page
+from collections_app.package.errors import Damaged
+from core import storage
+
+ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+SHORT_ESCAPABLE = re.compile(r'["\\/\x00-\x1f]')
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Both ends are included, and a record with no time is in every window."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+    search: str = ""  # anywhere in the record, in any case
+
+    def holds(self, time: datetime | None) -> bool:
+        return time is None or (self.since or time) <= time <= (self.until or time)
+
+
+EVERYTHING = Selection()
+
+
+def body_of(page: Page) -> bytes:
+    """Raises `Damaged` rather than give other bytes than were fetched."""
+    try:
+        body = storage.read(page.file)
+    except FileNotFoundError:
+        raise Damaged(f"{page.record.path} is missing from storage.") from None
+    if hashlib.sha256(body).hexdigest() != page.sha256:
+        raise Damaged(f"{page.record.path} has changed since it was fetched.")
+    return body
+
+
+def records_in(page: Page, selection: Selection = EVERYTHING) -> list[Raw]:
+    """The page's records, without repeats."""
+    if not page.records:
+        return []
+    definition, body = page.endpoint.definition, body_of(page)
+    if selection == EVERYTHING and not page.repeats:
+        return records_of(definition, body)
+    return list(select(page, definition, body, selection).values())
+
+
+def select(
+    page: Page, definition: EndpointDefinition, body: bytes, selection: Selection
+) -> dict[int, Raw]:
+    """The chosen records, by their position on the page."""
+    needle = selection.search.casefold()
+    if needle and not _may_hold(body, needle):
+        return {}
+    records = dict(enumerate(records_of(definition, body)))
+    for position in page.repeats:
+        del records[position]
+    if definition.time is not None and (selection.since or selection.until):
+        marks = marks_of(definition, body)
+        records = {at: raw for at, raw in records.items() if selection.holds(marks[at][1])}
+    if needle:
+        records = {at: raw for at, raw in records.items() if needle in _as_read(bytes(raw))}
+    return records
+
+
+def _may_hold(body: bytes, needle: str) -> bool:
+    if b"\\u" in body or SHORT_ESCAPABLE.search(needle):
+        return needle in _as_read(body)
+    return needle in body.decode(errors="replace").casefold()
+
+
+def _as_read(text: bytes) -> str:
+    """JSON with its escapes undone, so that a search for Zoë finds Zo\\u00eb."""
+    plain = ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text.decode(errors="replace"))
+    return plain.casefold()

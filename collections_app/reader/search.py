@@ -1,0 +1,50 @@
+"""Browses an endpoint's records a screen at a time."""
+
+import time
+from dataclasses import dataclass
+
+from django.db.models import Q
+from msgspec import Raw
+
+from collections_app.models import Endpoint, Page
+from collections_app.reader.pages import Selection, body_of, select
+
+Place = tuple[int, int, int]  # slice, page, position
+
+
+@dataclass(frozen=True)
+class Hit:
+    page: Page
+    position: int
+    record: Raw
+
+
+@dataclass(frozen=True)
+class Found:
+    hits: list[Hit]
+    next: Place | None  # where to go on; None once every page has been searched
+
+
+def find(
+    endpoint: Endpoint,
+    selection: Selection,
+    *,
+    start: Place = (0, 0, 0),
+    limit: int = 50,
+    seconds: float = 2,
+) -> Found:
+    """Up to `limit` records. It stops early after `seconds`, so a short list may have a `next`."""
+    hits: list[Hit] = []
+    deadline = time.monotonic() + seconds
+    onward = Q(slice_number__gt=start[0]) | Q(slice_number=start[0], number__gte=start[1])
+    pages = endpoint.evidence.filter(onward, records__gt=0).iterator(200)
+    for searched, page in enumerate(pages):
+        if searched and time.monotonic() > deadline:
+            return Found(hits, (page.slice_number, page.number, 0))
+        for position, record in select(page, endpoint.definition, body_of(page), selection).items():
+            if (place := (page.slice_number, page.number, position)) < start:
+                continue
+            if len(hits) == limit:
+                return Found(hits, place)
+            hits.append(Hit(page, position, record))
+    return Found(hits, None)

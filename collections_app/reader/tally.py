@@ -1,0 +1,97 @@
+"""Counts an endpoint's records: repeats, strays from the window, and their spread over time."""
+
+import hashlib
+import pickle
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from tempfile import TemporaryFile
+from typing import IO
+
+import msgspec
+
+from collections_app.connectors.records import marks_of
+from collections_app.models import Endpoint
+from collections_app.reader.histogram import Histogram
+from collections_app.reader.pages import body_of
+
+KEYS_IN_MEMORY = 300_000
+LONGEST_KEY = 80  # bytes; a longer one is hashed
+
+Mark = tuple[int, bytes | None, datetime | None]  # position, key, time
+_decode = msgspec.msgpack.Decoder(list[Mark]).decode
+
+
+@dataclass
+class Tally:
+    since: datetime | None
+    until: datetime
+    duplicates: int = 0
+    outside_window: int = 0
+    earliest: datetime | None = None
+    latest: datetime | None = None
+    histogram: Histogram = field(default_factory=Histogram)
+
+    def count(self, times: list[datetime]) -> None:
+        times.sort()
+        self.histogram.add(times)
+        early = bisect_left(times, self.since) if self.since else 0
+        self.outside_window += early + len(times) - bisect_right(times, self.until)
+        self.earliest = min(times[0], self.earliest or times[0])
+        self.latest = max(times[-1], self.latest or times[-1])
+
+
+def tally(
+    endpoint: Endpoint, *, on_page: Callable[[], None], on_repeats: Callable[[int, list[int]], None]
+) -> Tally:
+    """`on_repeats` gets a page's id and positions on it, perhaps several times for one page.
+
+    Keys are dealt into piles on disk, so that equal keys meet and one pile fits in memory.
+    """
+    result = Tally(endpoint.since, endpoint.collection.until)
+    definition = endpoint.definition
+    if not definition.key and definition.time is None:
+        return result
+    with ExitStack() as files:
+        count = endpoint.received // KEYS_IN_MEMORY + 1
+        piles = [files.enter_context(TemporaryFile()) for _ in range(count)]
+        for page in endpoint.evidence.filter(records__gt=0).iterator(200):
+            on_page()
+            dealt: list[list[Mark]] = [[] for _ in piles]
+            for position, (key, time) in enumerate(marks_of(definition, body_of(page))):
+                if key and len(key) > LONGEST_KEY:
+                    key = hashlib.sha256(key).digest()
+                dealt[hash(key or position) % count].append((position, key, time))
+            for pile, marks in zip(piles, dealt, strict=True):
+                if marks:
+                    pickle.dump((page.pk, msgspec.msgpack.encode(marks)), pile)
+
+        for pile in piles:
+            seen: set[bytes] = set()
+            for page_id, marks in _entries(pile):
+                on_page()
+                repeats, times = [], []
+                for position, key, time in marks:
+                    if key in seen:
+                        repeats.append(position)
+                        continue
+                    if key:
+                        seen.add(key)
+                    if time:
+                        times.append(time)
+                if times:
+                    result.count(times)
+                if repeats:
+                    result.duplicates += len(repeats)
+                    on_repeats(page_id, repeats)
+    return result
+
+
+def _entries(pile: IO[bytes]) -> Iterator[tuple[int, list[Mark]]]:
+    pile.seek(0)
+    with suppress(EOFError):
+        while True:
+            page_id, marks = pickle.load(pile)  # our own private file
+            yield page_id, _decode(marks)

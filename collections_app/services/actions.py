@@ -1,0 +1,178 @@
+"""What analysts and customers do to a collection. Every door comes here."""
+
+import hashlib
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from collections_app import completeness, gaps, kinds
+from collections_app.models import Collection, State
+from collections_app.services import outcomes, rounds
+from collections_app.times import rfc3339
+from core import access, live, states, work
+from core.errors import Forbidden, Invalid, WrongState
+from core.models import Actor, User
+from core.roles import STAFF, SYSTEM
+
+LONGEST_NOTE = 10_000
+LONGEST_PAUSE = timedelta(days=366)
+
+
+@transaction.atomic
+def pause(
+    collection: Collection, *, actor: Actor, note: str = "", until: datetime | None = None
+) -> Collection:
+    """With `until`, the system resumes it then."""
+    collection = _ready_for("pause", collection, actor)
+    details = _noted(note)
+    if until:
+        if not timedelta() < (length := until - timezone.now()) <= LONGEST_PAUSE:
+            raise Invalid({"until": "It must be in the future, and within a year."})
+        details["until"] = rfc3339(until)
+        work.add(kinds.RESUME, collection.pk, delay=length.total_seconds())
+    work.cancel(collection.pk, kinds.FETCH)
+    states.apply(collection, "pause", actor=actor, details=details, until=until)
+    return collection
+
+
+@transaction.atomic
+def resume(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    return _go_on("resume", collection, actor, note, then=kinds.FETCH)
+
+
+@transaction.atomic
+def resume_when_due(lease: work.Lease) -> None:
+    collection = outcomes.locked(lease.subject)
+    lease.finish()
+    resume(collection, actor=SYSTEM)
+
+
+@transaction.atomic
+def requeue(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    return _go_on("requeue", collection, actor, note, then=kinds.FETCH)
+
+
+@transaction.atomic
+def revalidate(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    return _go_on("revalidate", collection, actor, note, then=kinds.CHECK)
+
+
+@transaction.atomic
+def review(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    collection = _ready_for("review", collection, actor)
+    states.apply(collection, "review", actor=actor, details=_noted(note))
+    return collection
+
+
+@transaction.atomic
+def sign_off(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    collection = _ready_for("sign_off", collection, actor)
+    if collection.organization.needs_second_analyst and actor == collection.requested_by:
+        raise Forbidden("You requested this collection, so another analyst must sign it off.")
+    details = _noted(note)
+    if (found := gaps.of_collection(collection)) and not details:
+        raise Invalid({"note": "This collection has gaps. Say why it can go out with them."})
+    document = completeness.document(collection, signer=actor, note=note.strip())
+    details |= {
+        "round": collection.round,
+        "gaps": len(found),
+        "completeness_sha256": hashlib.sha256(document.encode()).hexdigest(),
+    }
+    states.apply(collection, "sign_off", actor=actor, details=details, completeness=document)
+    work.add(kinds.PACKAGE, collection.pk)
+    return collection
+
+
+@transaction.atomic
+def reject(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    """The rejected round is kept. Re-queueing fetches a fresh one."""
+    collection = _ready_for("reject", collection, actor)
+    if not (details := _noted(note)):
+        raise Invalid({"note": "Say why it is rejected."})
+    starts = {endpoint.name: endpoint.since for endpoint in collection.current_endpoints}
+    details["round"] = collection.round
+    states.apply(collection, "reject", actor=actor, details=details, note=note.strip())
+    rounds.open_round(collection, starts)
+    return collection
+
+
+@transaction.atomic
+def cancel(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    collection = _ready_for("cancel", collection, actor)
+    work.cancel(collection.pk, kinds.CHECK, kinds.FETCH, kinds.RESUME)
+    states.apply(collection, "cancel", actor=actor, details=_noted(note))
+    return collection
+
+
+@transaction.atomic
+def repackage(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    collection = _unpackaged(collection, actor, "repackage")
+    collection.error_message = ""
+    collection.save()
+    collection.record("packaging_retried", actor=actor, **_noted(note))
+    work.add(kinds.PACKAGE, collection.pk)
+    return collection
+
+
+@transaction.atomic
+def archive(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    """Set aside one that cannot be packaged. Nothing is deleted."""
+    collection = _unpackaged(collection, actor, "archive")
+    collection.archived_at = timezone.now()
+    collection.save()
+    collection.record("collection_archived", actor=actor, **_noted(note))
+    return collection
+
+
+ACTIONS: dict[str, Callable[..., Collection]] = {
+    action.__name__.replace("_", "-"): action
+    for action in (
+        *(pause, resume, requeue, revalidate, review, sign_off, reject, cancel),
+        *(repackage, archive),
+    )
+}
+
+
+def available(collection: Collection, user: User) -> list[str]:
+    """The keys of ACTIONS that this user's role can take now."""
+    names = [name.replace("_", "-") for name in states.allowed(collection, user)]
+    if user.is_staff and _packaging_failed(collection):
+        names += ["repackage", "archive"]
+    return [name for name in ACTIONS if name in names]
+
+
+def _ready_for(action: str, collection: Collection, actor: Actor) -> Collection:
+    collection = access.lock(collection, actor)
+    states.check(collection, action, actor)
+    return collection
+
+
+def _go_on(action: str, collection: Collection, actor: Actor, note: str, *, then: str) -> Collection:
+    collection = _ready_for(action, collection, actor)
+    states.apply(collection, action, actor=actor, details=_noted(note))
+    work.cancel(collection.pk, kinds.RESUME)
+    rounds.reopen(collection)
+    work.add(then, collection.pk)
+    return collection
+
+
+def _packaging_failed(collection: Collection) -> bool:
+    stuck = collection.state == State.SIGNED_OFF and bool(collection.error_message)
+    return stuck and not collection.archived_at
+
+
+def _unpackaged(collection: Collection, actor: Actor, verb: str) -> Collection:
+    collection = access.lock(collection, actor)
+    access.require(actor, STAFF, f"{verb} a collection")
+    if not _packaging_failed(collection):
+        raise WrongState(f"You can {verb} only a signed-off collection whose packaging failed.")
+    live.publish(collection)
+    return collection
+
+
+def _noted(note: str) -> dict[str, object]:
+    if len(note) > LONGEST_NOTE:
+        raise Invalid({"note": f"It can be at most {LONGEST_NOTE:,} characters."})
+    return {"note": note.strip()} if note.strip() else {}

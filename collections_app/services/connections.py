@@ -1,0 +1,157 @@
+"""Connections and their secrets. Lock a connection before its collections."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from collections_app import kinds
+from collections_app.collector.providers import NO_SECRETS, OTHER_SETTINGS
+from collections_app.models import Collection, Connection, Connector, Page, State
+from collections_app.models.collection import ENDED
+from collections_app.services import outcomes
+from core import access, audit, events, keys, live, work
+from core.errors import Invalid, WrongState
+from core.models import Actor, Organization, User
+from core.roles import PEOPLE
+from core.validation import save_valid
+
+RUNNING = {State.VALIDATING_CREDS: kinds.CHECK, State.IN_PROGRESS: kinds.FETCH}
+
+
+@transaction.atomic
+def create(
+    *,
+    actor: Actor,
+    organization: Organization,
+    connector: Connector,
+    name: str,
+    settings: Mapping[str, Any],
+    secrets: Mapping[str, Any] | None = None,
+) -> Connection:
+    """Without `secrets`, it waits for the customer to enter them."""
+    access.require(actor, PEOPLE, "add a connection")
+    organization = access.get(Organization, actor, pk=organization.pk)
+    connection = Connection(organization=organization, connector=connector, name=name)
+    connection.settings = connector.definition.clean_settings(settings)
+    connection.settings_by_staff = _is_staff(actor)
+    _seal(connection, secrets)
+    save_valid(connection)
+    audit.record(connection, "added", actor=actor, details={"settings": connection.settings})
+    return connection
+
+
+@transaction.atomic
+def change(
+    connection: Connection,
+    *,
+    actor: Actor,
+    name: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    secrets: Mapping[str, Any] | None = None,
+) -> Connection:
+    """Other settings erase the secrets, which could otherwise be sent to a new address."""
+    connection = access.lock(connection, actor)
+    had_secrets, before = connection.has_secrets, connection.settings
+    if name is not None:
+        connection.name = name
+    if settings is not None:
+        connection.settings = connection.connector.definition.clean_settings(settings)
+    moved = connection.settings != before
+    if moved:
+        connection.settings_by_staff = _is_staff(actor)
+    resealed = moved or secrets is not None
+    if resealed:
+        _seal(connection, secrets)
+    save_valid(connection)
+    details = {"name": connection.name, "settings": connection.settings}
+    audit.record(connection, "changed", actor=actor, details=details | {"credentials": resealed})
+    if not resealed:
+        return connection
+
+    for collection in _unfinished(connection):
+        if moved and not Page.objects.filter(endpoint__collection=collection).exists():
+            _correct(collection, connection.settings, actor)
+        _follow(collection, connection, actor)
+    if had_secrets and secrets:
+        events.emit("connection.credentials_replaced", connection, actor=actor)
+    return connection
+
+
+@transaction.atomic
+def revoke(connection: Connection, *, actor: Actor) -> Connection:
+    connection = access.lock(connection, actor)
+    if not connection.has_secrets:
+        raise WrongState("This connection has no credentials to revoke.")
+    _forget(connection)
+    connection.save()
+    audit.record(connection, "credentials_revoked", actor=actor)
+    for collection in _unfinished(connection):
+        _follow(collection, connection, actor)
+    events.emit("connection.credentials_revoked", connection, actor=actor)
+    return connection
+
+
+@transaction.atomic
+def test(connection: Connection, *, actor: Actor) -> Connection:
+    """Have an RQ worker try the credentials, and each endpoint."""
+    connection = access.lock(connection, actor)
+    if not connection.has_secrets:
+        raise WrongState("This connection has no credentials to test.")
+    connection.test_status = Connection.Test.RUNNING
+    connection.test_error, connection.unreadable = "", {}
+    connection.save()
+    work.add(kinds.TEST, connection.pk)
+    live.publish(connection)
+    return connection
+
+
+def _is_staff(actor: Actor) -> bool:
+    return not isinstance(actor, User) or actor.is_staff
+
+
+def _forget(connection: Connection) -> None:
+    connection.sealed_secrets, connection.secrets_set_at = "", None
+    connection.test_status = Connection.Test.UNTESTED
+    connection.test_error, connection.unreadable = "", {}
+    work.cancel(connection.pk, kinds.TEST)
+    live.publish(connection)
+
+
+def _seal(connection: Connection, secrets: Mapping[str, Any] | None) -> None:
+    _forget(connection)
+    if secrets is None:
+        with suppress(Invalid):  # some connectors need none
+            _seal(connection, {})
+        return
+    cleaned = connection.connector.definition.clean_secrets(secrets)
+    connection.sealed_secrets = keys.encrypt(json.dumps(cleaned).encode(), owner=connection.pk)
+    connection.secrets_set_at = timezone.now()
+
+
+def _unfinished(connection: Connection) -> QuerySet[Collection]:
+    """Those that may fetch again."""
+    rows = connection.collections.exclude(state__in=[*ENDED, State.SIGNED_OFF])
+    return rows.select_for_update(no_key=True).order_by("pk")
+
+
+def _correct(collection: Collection, settings: Mapping[str, str], actor: Actor) -> None:
+    collection.record("settings_corrected", actor=actor, before=collection.settings, after=settings)
+    collection.settings = settings
+    collection.save()
+
+
+def _follow(collection: Collection, connection: Connection, actor: Actor) -> None:
+    """Record the change of credentials, and stop the old ones from being used at once."""
+    usable = connection.has_secrets
+    collection.record("credentials_replaced" if usable else "credentials_revoked", actor=actor)
+    live.publish(collection)
+    if kind := RUNNING.get(State(collection.state)):
+        if usable and collection.settings == connection.settings:
+            work.add(kind, collection.pk)
+        else:
+            outcomes.fail(collection, OTHER_SETTINGS if usable else NO_SECRETS)

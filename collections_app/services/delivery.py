@@ -1,0 +1,25 @@
+"""Handing a package over."""
+
+from django.db import transaction
+
+from collections_app.models import Collection, State
+from collections_app.services.packaging import folder_name
+from core import access, downloads, live
+from core.errors import Forbidden, WrongState
+from core.models import Actor
+from core.storage import Stored
+
+
+@transaction.atomic
+def download(collection: Collection, *, actor: Actor) -> str:
+    """A short-lived link. Giving one out is on record."""
+    collection = access.lock(collection, actor)
+    if collection.state != State.DELIVERED:
+        raise WrongState(f"There is no package yet: the collection's state is {collection.state}.")
+    if not collection.is_recipient(actor):
+        raise Forbidden("This collection names its recipients, and you are not one of them.")
+    collection.record("package_downloaded", actor=actor, sha256=collection.package_sha256)
+    live.publish(collection)
+    package = Stored(collection.package_file, collection.package_size or 0, collection.package_sha256)
+    filename = f"{folder_name(collection)}.zip"
+    return downloads.link(package, filename=filename, content_type="application/zip")

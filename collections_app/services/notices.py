@@ -1,0 +1,69 @@
+"""Who is told what, by email. No message holds a signed link: the mailbox may be under attack."""
+
+from django.template.defaultfilters import filesizeformat
+
+from collections_app import gaps
+from collections_app.models import Collection, Connection, State
+from core import accounts, events, mail
+from core.models import User
+from core.roles import Role
+
+
+@events.on("collection.delivered")
+def tell_recipients(event: events.Event) -> None:
+    collection = event.subject
+    assert isinstance(collection, Collection)
+    named = collection.recipients.all()
+    users = named or User.objects.filter(role=Role.CUSTOMER)
+    members = users.filter(is_active=True, organizations=collection.organization)
+    paragraphs = ["Your records have been collected, reviewed and signed. Sign in to download them."]
+    if gaps.of_collection(collection):
+        paragraphs.append("Some of what was asked for is missing. The download page says what.")
+    mail.send(
+        to=[*members, *named.filter(is_active=True, role=Role.ADMIN)],
+        subject=f"Ready to download: {collection}",
+        paragraphs=paragraphs,
+        facts={
+            "Size": filesizeformat(collection.package_size or 0),
+            "SHA-256": collection.package_sha256,
+            "Signing key": collection.package_key,
+        },
+        button=("Open the collection", f"/collections/{collection.pk}/"),
+    )
+
+
+@events.on("collection.completed", "collection.partial")
+def ask_for_review(event: events.Event) -> None:
+    collection = event.subject
+    assert isinstance(collection, Collection)
+    whole = collection.state == State.COMPLETED
+    outcome = "Every endpoint succeeded." if whole else "Some endpoints failed."
+    _alert(collection, f"Ready for review: {collection}", outcome)
+
+
+@events.on("collection.error", "collection.packaging_failed")
+def report_failure(event: events.Event) -> None:
+    collection = event.subject
+    assert isinstance(collection, Collection)
+    if not isinstance(event.actor, User):  # whoever rejects a collection knows that they did
+        _alert(collection, f"Needs attention: {collection}", collection.error_message)
+
+
+@events.on("connection.credentials_replaced", "connection.credentials_revoked")
+def report_credentials(event: events.Event) -> None:
+    verb = event.name.rpartition("_")[2]
+    connection = event.subject
+    assert isinstance(connection, Connection)
+    what = f"The credentials of {connection} were {verb} by {event.actor}."
+    _alert(connection, f"Credentials {verb}: {connection}", what)
+
+
+def _alert(subject: Collection | Connection, title: str, what: str) -> None:
+    model = subject._meta.model_name
+    mail.send(
+        to=accounts.analysts_of(subject.organization),
+        subject=title,
+        paragraphs=[what],
+        facts={"Organisation": subject.organization.name},
+        button=(f"Open the {model}", f"/admin/collections_app/{model}/{subject.pk}/change/"),
+    )

@@ -1,0 +1,48 @@
+"""How the system ends a check or a fetch. Hold the collection's lock."""
+
+from django.db import transaction
+
+from collections_app import kinds
+from collections_app.models import Collection, State, Status
+from core import access, states, work
+from core.roles import SYSTEM
+from core.text import storable
+
+
+def locked(collection_id: object) -> Collection:
+    return access.lock(Collection(pk=collection_id), SYSTEM)
+
+
+def fail(collection: Collection, message: str) -> None:
+    message = storable(message)
+    work.cancel(collection.pk, kinds.CHECK, kinds.FETCH)
+    # Only a collection that is checking or fetching can fail.
+    if first := {State.PENDING: "validate", State.QUEUED: "start"}.get(State(collection.state)):
+        states.apply(collection, first, actor=SYSTEM)
+    states.apply(collection, "fail", actor=SYSTEM, details={"message": message}, message=message)
+
+
+@transaction.atomic
+def give_up(lease: work.Lease, reason: str) -> None:
+    collection = locked(lease.subject)
+    lease.finish()
+    fail(collection, reason)
+
+
+def conclude(collection: Collection) -> None:
+    """If the last endpoint has finished, say how it all went."""
+    endpoints = collection.current_endpoints
+    if collection.state != State.IN_PROGRESS or not all(one.is_finished for one in endpoints):
+        return
+    failed = [endpoint for endpoint in endpoints if endpoint.status == Status.FAILED]
+    if len(failed) == len(endpoints):
+        causes = " ".join(f"{endpoint.name}: {endpoint.error}" for endpoint in failed)
+        fail(collection, f"No endpoint succeeded. {causes}")
+        return
+    work.cancel(collection.pk, kinds.FETCH)
+    details = {
+        "records": sum(endpoint.records for endpoint in endpoints),
+        "failed": [endpoint.name for endpoint in failed],
+    }
+    action = "complete_in_part" if failed else "complete"
+    states.apply(collection, action, actor=SYSTEM, details=details)

@@ -1,0 +1,108 @@
+"""Building the package of a collection that is signed off."""
+
+from collections.abc import Iterator
+from functools import partial
+from io import BytesIO
+from typing import BinaryIO
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+from django.utils.text import slugify
+
+from collections_app.models import Collection
+from collections_app.package import writer
+from collections_app.package.chain import Link
+from collections_app.package.errors import Damaged
+from collections_app.services import outcomes, sweeping
+from core import events, keys, live, states, storage, work
+from core.roles import SYSTEM
+from core.signing import fingerprint
+
+SECONDS_A_PAGE = 600
+
+
+def folder_name(collection: Collection) -> str:
+    words = slugify(collection.name)[:60].strip("-_") or "collection"
+    return f"{words}-{collection.pk.hex[:8]}"
+
+
+def chain_of(collection: Collection) -> list[Link]:
+    chain = [event.link for event in collection.custody.all()]
+    if chain and chain[0].event.get("collection") != str(collection.pk):
+        raise Damaged("The chain of custody is that of another collection.")
+    return chain
+
+
+def build(lease: work.Lease) -> None:
+    collection, signer = Collection.objects.get(pk=lease.subject), keys.current().signer
+    sweeping.schedule(collection)
+    try:
+        with storage.create(f"{collection.folder}/package", ".zip") as file:
+            writer.write_package(
+                file,
+                folder=folder_name(collection),
+                info=_info(collection),
+                pages=_pages(collection, lease),
+                chain=chain_of(collection),
+                documents=_documents(collection),
+                key=signer,
+                public_keys=keys.current().public,
+                sealed_at=timezone.now(),
+            )
+    except Damaged as damage:
+        return give_up(lease, str(damage))
+
+    package, key = file.stored, fingerprint(signer.public_key())
+    details = {"sha256": package.sha256, "size": package.size}
+    with transaction.atomic():
+        collection = outcomes.locked(collection.pk)
+        lease.finish()
+        states.apply(collection, "deliver", actor=SYSTEM, details=details, package=package, key=key)
+    return None
+
+
+@transaction.atomic
+def give_up(lease: work.Lease, reason: str) -> None:
+    """It stays signed off, and is not delivered."""
+    collection = outcomes.locked(lease.subject)
+    lease.finish()
+    collection.error_message = f"Packaging failed. {reason}"
+    collection.save()
+    collection.record("packaging_failed", actor=SYSTEM, message=reason)
+    events.emit("collection.packaging_failed", collection, actor=SYSTEM)
+    live.publish(collection)
+
+
+def _info(collection: Collection) -> dict[str, str]:
+    info = {
+        "Source-Organization": settings.OPERATOR_NAME,
+        "External-Identifier": str(collection.pk),
+        "External-Description": collection.name,
+        "Case-Reference": collection.case_reference,
+    }
+    return {label: value for label, value in info.items() if value}
+
+
+def _pages(collection: Collection, lease: work.Lease) -> Iterator[writer.Page]:
+    for endpoint in collection.current_endpoints:
+        for page in endpoint.evidence.iterator():
+            lease.keep_going(SECONDS_A_PAGE)
+            record = page.record
+            yield record, partial(_open, page.file, record.path)
+
+
+def _open(name: str, path: str) -> BinaryIO:
+    try:
+        return storage.open_file(name)
+    except FileNotFoundError:
+        raise Damaged(f"{path} is missing from storage.") from None
+
+
+def _documents(collection: Collection) -> Iterator[writer.Document]:
+    texts = {
+        "completeness.json": collection.completeness_json,
+        "connector.json": collection.definition_json,
+    }
+    for path, text in texts.items():
+        yield writer.Document(path, partial(BytesIO, text.encode()))

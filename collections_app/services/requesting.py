@@ -1,0 +1,138 @@
+"""Asking for a collection, which freezes its scope."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from collections_app import completeness, gaps, kinds
+from collections_app.models import Collection, Connection, Endpoint, State
+from collections_app.models.collection import UNDER_WAY
+from collections_app.services import rounds
+from collections_app.times import rfc3339
+from core import access, events, work
+from core.errors import Invalid, WrongState
+from core.models import Actor, Organization, User
+from core.roles import PEOPLE, Role
+from core.states import Change
+from core.validation import save_valid
+
+EARLIEST, LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
+
+
+@transaction.atomic
+def create(
+    *,
+    actor: Actor,
+    connection: Connection,
+    name: str,
+    case_reference: str = "",
+    endpoints: Sequence[str] | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    filters: Mapping[str, Any] | None = None,
+    recipients: Sequence[str] = (),
+) -> Collection:
+    """No `endpoints` means all of them, and no `until` means now. `recipients` are addresses."""
+    connection = access.lock(connection, actor)
+    if endpoints is None:
+        endpoints = [endpoint.name for endpoint in connection.connector.definition.endpoints]
+    collection = Collection(connection=connection, name=name, case_reference=case_reference)
+    collection.since, collection.until = since, until or timezone.now()
+    return _begin(collection, actor, dict.fromkeys(endpoints, since), filters or {}, recipients)
+
+
+@transaction.atomic
+def collect_new(previous: Collection, *, actor: Actor, name: str = "") -> Collection:
+    """The same scope again, from where each endpoint of `previous` may have missed something."""
+    connection = access.lock(previous.connection, actor)
+    previous = access.lock(previous, actor)
+    if previous.state in UNDER_WAY:
+        raise WrongState(f"This collection has not finished: its state is {previous.state}.")
+    if previous.settings != connection.settings:
+        raise WrongState("The connection's settings have changed since. Start a new collection.")
+    now = timezone.now()
+    starts = {endpoint.name: _new_since(endpoint, now) for endpoint in previous.current_endpoints}
+    known = [start for start in starts.values() if start]
+    collection = Collection(
+        connection=connection,
+        name=name or f"{previous.name.partition(', new to ')[0][:170]}, new to {now:%Y-%m-%d}",
+        case_reference=previous.case_reference,
+        follows=previous,
+        since=min(known) if len(known) == len(starts) else None,
+        until=now,
+    )
+    recipients = [user.email for user in previous.recipients.all()]
+    return _begin(collection, actor, starts, previous.filters, recipients)
+
+
+def _new_since(endpoint: Endpoint, now: datetime) -> datetime | None:
+    start = min(endpoint.collection.until, now) - (endpoint.definition.lag or timedelta())
+    for gap in gaps.of_endpoint(endpoint):
+        if gap.kind != "retention":  # what the provider has dropped will not come back
+            if gap.since is None:
+                return None
+            start = min(start, gap.since)
+    return max(start, EARLIEST)
+
+
+def _begin(
+    collection: Collection,
+    actor: Actor,
+    starts: Mapping[str, datetime | None],
+    filters: Mapping[str, Any],
+    recipients: Sequence[str],
+) -> Collection:
+    connection = collection.connection
+    definition = connection.connector.definition
+    _check_window(collection.since, collection.until)
+    if not starts:
+        raise Invalid({"endpoints": "Choose at least one."})
+    for name in starts:
+        definition.endpoint(name)
+    if not connection.has_secrets:
+        raise Invalid({"connection": "It has no credentials yet. Enter them first."})
+
+    collection.organization = connection.organization
+    collection.requested_by = actor if isinstance(actor, User) else None
+    collection.definition_json = connection.connector.definition_json
+    collection.settings = definition.clean_settings(connection.settings)
+    if collection.settings != connection.settings:
+        raise Invalid({"connection": "Its connector has changed. Save its settings again."})
+    collection.filters = definition.clean_filters(filters)
+    save_valid(collection)
+    named = _members(collection.organization, recipients)
+    collection.recipients.set(named)
+    rounds.open_round(collection, starts)
+
+    details = completeness.scope(collection) | {
+        "endpoints": {name: rfc3339(since) for name, since in starts.items()},
+        "recipients": [user.email for user in named],
+        "definition_sha256": hashlib.sha256(collection.definition_json.encode()).hexdigest(),
+        "follows": collection.follows and str(collection.follows.pk),
+    }
+    collection.record_change(Change("create", "", str(State.PENDING), actor, details))
+    events.emit("collection.pending", collection, actor=actor)
+    work.add(kinds.CHECK, collection.pk)
+    return collection
+
+
+def _check_window(since: datetime | None, until: datetime) -> None:
+    for field, moment in {"since": since, "until": until}.items():
+        if moment and not EARLIEST <= moment < LATEST:
+            raise Invalid({field: "It must be between the years 1970 and 2999."})
+    if since and since >= until:
+        raise Invalid({"since": f"It must be before the window's end (until), {rfc3339(until)}."})
+
+
+def _members(organization: Organization, addresses: Sequence[str]) -> list[User]:
+    wanted = {address.strip().lower() for address in addresses}
+    members = User.objects.filter(Q(organizations=organization) | Q(role=Role.ADMIN))
+    users = list(members.filter(email__in=wanted, role__in=PEOPLE).distinct())
+    if strangers := sorted(wanted - {user.email for user in users}):
+        raise Invalid({"recipients": f"Not a user of {organization}: {', '.join(strangers)}."})
+    return users

@@ -1,0 +1,80 @@
+"""Finishing an endpoint whose slices have all ended: count it, judge its gaps, sign its pages."""
+
+from django.db import transaction
+from django.db.models import Count, F, Func, Q, Value
+from django.utils import timezone
+
+from collections_app import gaps
+from collections_app.models import Endpoint, Page, State, Status
+from collections_app.package import ledger
+from collections_app.reader.tally import tally
+from collections_app.services import outcomes
+from core import live, work
+from core.roles import SYSTEM
+
+SECONDS_A_PAGE = 300
+
+
+def finish(lease: work.Lease) -> None:
+    endpoint = Endpoint.objects.select_related("collection").get(pk=lease.subject)
+    if endpoint.definition.key:
+        with transaction.atomic():
+            lease.confirm()
+            endpoint.evidence.exclude(repeats=[]).update(repeats=[])
+
+    def on_page() -> None:
+        if lease.lost.is_set():
+            raise work.LeaseLost
+        lease.keep_going(SECONDS_A_PAGE)
+
+    @transaction.atomic
+    def on_repeats(page_id: int, positions: list[int]) -> None:
+        lease.confirm()
+        more = Func(F("repeats"), Value(positions), function="array_cat")
+        Page.objects.filter(pk=page_id).update(repeats=more)
+
+    counted = tally(endpoint, on_page=on_page, on_repeats=on_repeats)
+    endpoint.duplicates, endpoint.outside_window = counted.duplicates, counted.outside_window
+    endpoint.earliest, endpoint.latest = counted.earliest, counted.latest
+    endpoint.histogram = counted.histogram.as_json()
+    gaps.judge(endpoint)
+    failures = [gap["reason"] for gap in endpoint.gaps if gap["kind"] == "failed"]
+    _close(lease, endpoint, error=failures[0] if failures else "")
+
+
+def give_up(lease: work.Lease, reason: str) -> None:
+    endpoint = Endpoint.objects.get(pk=lease.subject)
+    error = f"Its records could not be counted. {reason}"
+    gap = gaps.Gap(endpoint.name, "failed", endpoint.since, endpoint.collection.until, error)
+    endpoint.gaps = gaps.as_json([gap])
+    _close(lease, endpoint, error=error)
+
+
+def _close(lease: work.Lease, endpoint: Endpoint, *, error: str) -> None:
+    digest = ledger.digest(page.record for page in endpoint.evidence.iterator())
+    flagged = endpoint.evidence.aggregate(
+        skips=Count("pk", filter=~Q(skipped="")), echoes=Count("pk", filter=Q(echoes_secret=True))
+    )
+    endpoint.skipped, endpoint.echoing_pages = flagged["skips"], flagged["echoes"]
+    endpoint.status, endpoint.error = Status.FAILED if error else Status.SUCCEEDED, error
+    endpoint.finished_at, endpoint.throttled_until = timezone.now(), None
+    with transaction.atomic():
+        collection = outcomes.locked(endpoint.collection_id)
+        lease.finish()
+        if collection.state == State.CANCELLED:
+            return
+        endpoint.save()
+        collection.record(
+            "endpoint_finished",
+            actor=SYSTEM,
+            endpoint=endpoint.name,
+            round=endpoint.round,
+            status=str(endpoint.status),
+            pages=endpoint.pages,
+            records=endpoint.received,
+            duplicates=endpoint.duplicates,
+            digest=digest,
+            **({"error": error} if error else {}),
+        )
+        live.publish(collection)
+        outcomes.conclude(collection)

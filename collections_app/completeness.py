@@ -60,6 +60,13 @@ def document(collection: Collection, *, signer: Actor, note: str) -> str:
         "complete": not found,
         "gaps": gaps.as_json(found),
         "endpoints": [of_endpoint(endpoint) for endpoint in collection.current_endpoints],
+        "skipped": {
+            endpoint.name: list(
+                endpoint.evidence.exclude(skipped="").values_list("skipped", flat=True)
+            )
+            for endpoint in collection.current_endpoints
+            if endpoint.skipped
+        },
         "blind_spots": collection.definition.blind_spots,
         "sign_off": {"by": str(signer), "note": note},
     }

@@ -6,6 +6,7 @@ from collections_app import kinds
 from collections_app.services import (
     actions,
     checking,
+    connectors,
     fetching,
     integrity,
     outcomes,
@@ -14,7 +15,7 @@ from collections_app.services import (
     tallying,
 )
 from collections_app.services import notices as notices  # subscribes to events
-from core import work
+from core import installation, work
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +29,11 @@ def _check_failed(lease: work.Lease, reason: str) -> None:
     integrity.conclude(lease, f"The check could not be finished. {reason}")
 
 
-work.kind(kinds.TEST, queue="checks", short=True, retries=0, give_up=checking.end_test, seconds=900)(
-    checking.test_connection
-)
+installation.seed(connectors.install_shipped)
+
+work.kind(
+    kinds.TEST, queue="checks", short=True, retries=0, give_up=checking.end_test, seconds=900
+)(checking.test_connection)
 work.kind(kinds.CHECK, queue="checks", short=True, give_up=outcomes.give_up, seconds=900)(
     checking.check
 )

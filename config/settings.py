@@ -1,6 +1,5 @@
 """Django's settings, made from the environment. docs/running.md lists the variables."""
 
-import ipaddress
 import os
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from environ import Env
 
 from config.home import Home
 from config.navigation import UNFOLD as UNFOLD
+from core.outbound.addresses import networks
 
 django_stubs_ext.monkeypatch()
 
@@ -26,11 +26,7 @@ HOME = _home.path
 KEYS_DIR = Path(env("BAILEE_KEYS_DIR", default=str(HOME / "keys"))).expanduser()
 URL: str = env("BAILEE_URL", default="http://127.0.0.1:8000").rstrip("/")
 REDIS_URL: str = env("REDIS_URL", default="")
-ALLOWED_NETWORKS = [
-    ipaddress.ip_network(network.strip(), strict=False)
-    for network in env.list("BAILEE_ALLOWED_NETWORKS", default=[])
-    if network.strip()
-]
+ALLOWED_NETWORKS = networks(env("BAILEE_ALLOWED_NETWORKS", default=""))
 LEASE_SECONDS = float(env("BAILEE_LEASE_SECONDS", default="30"))
 TICK_SECONDS = float(env("BAILEE_TICK_SECONDS", default="5"))
 RETRY_BASE_SECONDS = float(env("BAILEE_RETRY_BASE_SECONDS", default="2"))
@@ -47,6 +43,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = [
     "core",
     "reports",
+    "collections_app",
     "unfold.apps.BasicAppConfig",
     "config.apps.AdminConfig",
     "django.contrib.auth",
@@ -224,5 +221,6 @@ SPECTACULAR_SETTINGS = {
     "ENUM_NAME_OVERRIDES": {
         "Role": "core.roles.Role",
         "ReportStatus": "reports.models.Status",
+        "EndpointStatus": "collections_app.models.Status",
     },
 }

@@ -6,6 +6,7 @@ from config import portal
 api = [
     path("", include("core.api.urls")),
     path("", include("reports.api")),
+    path("", include("collections_app.api.urls")),
 ]
 
 urlpatterns = [

@@ -2,7 +2,8 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpResponseBase, HttpResponseRedirect
-from django_filters import CharFilter, FilterSet, MultipleChoiceFilter, UUIDFilter
+from django_filters import CharFilter, MultipleChoiceFilter, UUIDFilter
+from django_filters.filterset import FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -116,7 +117,7 @@ class Collections(Creatable[Collection], Followable[Collection]):
     def custody(self, request: Request, pk: str) -> Response:
         """The chain of custody, oldest first."""
         events: Any = self.get_object().custody.all()
-        page = self.paginate_queryset(events)
+        page: Any = self.paginate_queryset(events)
         return self.get_paginated_response(CustodySerializer(page, many=True).data)
 
     @extend_schema(responses={302: None})

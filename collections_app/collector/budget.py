@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from collections_app.connectors.values import RateLimit
 from core import broker
 
-LONGEST_WAIT = 1.0  # seconds; a turn further off is not booked
-
 # KEYS are budgets, each holding the time at which its bookings run out.
 # ARGV is the longest wait, then each budget's spacing and burst allowance in seconds.
 BOOK = """
@@ -30,9 +28,9 @@ return string.format('%.6f', turn - now)
 """
 
 
-def book(budgets: Mapping[str, RateLimit]) -> float:
-    """Seconds until a request may go. It is booked unless that is more than LONGEST_WAIT."""
-    arguments = [LONGEST_WAIT]
+def book(budgets: Mapping[str, RateLimit], *, within: float) -> float:
+    """Seconds until a request may go. It is booked unless that is more than `within`."""
+    arguments = [within]
     for limit in budgets.values():
         burst = limit.requests // 100  # so that a small job under a large limit is quick
         margin = min(0.025 * limit.seconds, 1)  # for requests that bunch up on their way

@@ -23,7 +23,11 @@ OTHER_SETTINGS = (
     "are not for the same account. Change them back, or start a new collection."
 )
 
-halt: ContextVar[Event] = ContextVar("halt")  # once set, this thread sends no more requests
+LONGEST_WAIT = 1.0  # seconds; a step whose turn is further off is put back
+LONGEST_WAIT_MID_STEP = 300.0  # for a redirect or a renewal, lest the step start over for ever
+
+_halt: ContextVar[Event] = ContextVar("halt")
+_patience: ContextVar[float] = ContextVar("patience")
 
 
 class NotOurTurn(Later):
@@ -32,6 +36,12 @@ class NotOurTurn(Later):
 
 class Halted(Exception):
     pass
+
+
+def begin_step(*, halt: Event) -> None:
+    """Call it on the thread that takes the step. Once `halt` is set, no request goes out."""
+    _halt.set(halt)
+    _patience.set(LONGEST_WAIT)
 
 
 def of_collection(collection: Collection) -> Provider:
@@ -72,12 +82,15 @@ def _shared(
     )
 
 
-def _wait_for_turn(account: str, definition: Definition, endpoint: EndpointDefinition | None) -> None:
+def _wait_for_turn(
+    account: str, definition: Definition, endpoint: EndpointDefinition | None
+) -> None:
     budgets = {account: definition.rate_limit} if definition.rate_limit else {}
     if endpoint and endpoint.rate_limit:
-        budgets[f"{account}:{endpoint.name}"] = endpoint.rate_limit
-    wait = budget.book(budgets) if budgets else 0
-    if wait > budget.LONGEST_WAIT:
-        raise NotOurTurn(wait - budget.LONGEST_WAIT / 2)
-    if halt.get().wait(wait):
+        budgets[f"{account}:{endpoint.budget}"] = endpoint.rate_limit
+    wait = budget.book(budgets, within=_patience.get()) if budgets else 0
+    if wait > _patience.get():
+        raise NotOurTurn(wait - LONGEST_WAIT / 2)
+    _patience.set(LONGEST_WAIT_MID_STEP)
+    if _halt.get().wait(wait):
         raise Halted

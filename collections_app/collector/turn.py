@@ -30,7 +30,13 @@ Outcome = Got | Exception
 
 class Turn:
     def __init__(
-        self, lease: Lease, provider: Provider, lanes: list[Lane], *, folder: str, save: Callable[[], None]
+        self,
+        lease: Lease,
+        provider: Provider,
+        lanes: list[Lane],
+        *,
+        folder: str,
+        save: Callable[[], None],
     ) -> None:
         self._lease, self._provider, self._lanes = lease, provider, lanes
         self._folder, self._save = folder, save
@@ -56,8 +62,7 @@ class Turn:
     def _loop(self) -> None:
         saved = time.monotonic()
         while not stopping.is_set():
-            if self._lease.lost.is_set():
-                raise LeaseLost
+            self._lease.keep_going(STEP_SECONDS)
             giving_way = self._lease.should_give_way
             if not giving_way:
                 self._launch()
@@ -66,7 +71,6 @@ class Turn:
                 return
             if time.monotonic() - saved >= COMMIT_SECONDS:
                 self._save()
-                self._lease.extend(STEP_SECONDS)
                 saved = time.monotonic()
             self._gather(min(wait or COMMIT_SECONDS, COMMIT_SECONDS))
 
@@ -99,7 +103,7 @@ class Turn:
         return None if due is None else max((due - timezone.now()).total_seconds(), 0)
 
     def _step(self, lane: Lane, slice: Slice) -> None:
-        providers.halt.set(self._over)
+        providers.begin_step(halt=self._over)
         outcome: Outcome
         try:
             outcome = self._fetch(lane, slice)

@@ -165,9 +165,14 @@ class Definition(Spec):
                 yield ("endpoints", index, "base_url"), endpoint.base_url
 
     @property
+    def addresses(self) -> set[str]:
+        """Where secrets are sent, as the file spells it."""
+        return {template for _, template in self._addresses()}
+
+    @property
     def address_is_fixed(self) -> bool:
         """Whether the file alone decides every host that is dialled."""
-        return not any(templates.names_in_host(template) for _, template in self._addresses())
+        return not any(templates.names_in_host(template) for template in self.addresses)
 
     def endpoint(self, name: str) -> EndpointDefinition:
         for endpoint in self.endpoints:

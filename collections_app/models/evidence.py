@@ -100,7 +100,9 @@ class Slice(models.Model):
 
     class Meta:
         ordering = ["number"]
-        constraints = [models.UniqueConstraint(name="slice_is_cut_once", fields=["endpoint", "number"])]
+        constraints = [
+            models.UniqueConstraint(name="slice_is_cut_once", fields=["endpoint", "number"])
+        ]
 
     def __str__(self) -> str:
         return f"slice {self.number}"

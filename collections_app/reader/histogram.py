@@ -23,7 +23,8 @@ class Histogram:
         first = 0
         while first < len(times):
             start = int(times[first].timestamp() // self._width) * self._width
-            end = bisect_left(times, start + self._width, first + 1, key=datetime.timestamp)
+            edge = float(start + self._width)
+            end = bisect_left(times, edge, first + 1, key=datetime.timestamp)
             self._bars[start] += end - first
             first = end
             while len(self._bars) > MOST_BARS:

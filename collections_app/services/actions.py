@@ -149,7 +149,9 @@ def _ready_for(action: str, collection: Collection, actor: Actor) -> Collection:
     return collection
 
 
-def _go_on(action: str, collection: Collection, actor: Actor, note: str, *, then: str) -> Collection:
+def _go_on(
+    action: str, collection: Collection, actor: Actor, note: str, *, then: str
+) -> Collection:
     collection = _ready_for(action, collection, actor)
     states.apply(collection, action, actor=actor, details=_noted(note))
     work.cancel(collection.pk, kinds.RESUME)

@@ -88,9 +88,9 @@ def _try(lease: work.Lease, provider: Provider, windows: Mapping[str, Window]) -
     deadline = time.monotonic() + PROBE_SECONDS
 
     def probe(name: str) -> str:
-        providers.halt.set(lease.lost)
         since, until = windows[name]
         while time.monotonic() < deadline:
+            providers.begin_step(halt=lease.lost)
             try:
                 provider.probe(provider.definition.endpoint(name), since=since, until=until)
             except Failed as error:
@@ -103,7 +103,7 @@ def _try(lease: work.Lease, provider: Provider, windows: Mapping[str, Window]) -
             break
         return ""
 
-    providers.halt.set(lease.lost)
+    providers.begin_step(halt=lease.lost)
     with suppress(providers.Halted), ThreadPoolExecutor(8) as pool:
         provider.check()
         answers = zip(windows, pool.map(probe, windows), strict=True)

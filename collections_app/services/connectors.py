@@ -43,8 +43,8 @@ def change(connector: Connector, *, actor: Actor, definition: object) -> Connect
     return connector
 
 
-def install_shipped(**_: object) -> None:
-    """After migrations. An operator's own connector of the same name is left as it is."""
+def install_shipped() -> None:
+    """An operator's own connector of the same name is left as it is."""
     own = set(Connector.objects.filter(shipped=False).values_list("name", flat=True))
     for name, definition in shipped.definitions().items():
         if name not in own:

@@ -20,6 +20,8 @@ def download(collection: Collection, *, actor: Actor) -> str:
         raise Forbidden("This collection names its recipients, and you are not one of them.")
     collection.record("package_downloaded", actor=actor, sha256=collection.package_sha256)
     live.publish(collection)
-    package = Stored(collection.package_file, collection.package_size or 0, collection.package_sha256)
+    package = Stored(
+        collection.package_file, collection.package_size or 0, collection.package_sha256
+    )
     filename = f"{folder_name(collection)}.zip"
     return downloads.link(package, filename=filename, content_type="application/zip")

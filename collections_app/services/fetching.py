@@ -61,7 +61,9 @@ def save(lease: work.Lease, lanes: list[Lane]) -> None:
     pages = [page for lane in lanes for page in lane.pages]
     with transaction.atomic():
         # The lease is the guard: whatever stops a collection takes it away, under this lock.
-        list(Collection.objects.filter(pk=lease.subject).select_for_update(no_key=True).values("pk"))
+        list(
+            Collection.objects.filter(pk=lease.subject).select_for_update(no_key=True).values("pk")
+        )
         lease.confirm(progress=bool(pages))
         Page.objects.bulk_create(pages)
         for lane in lanes:

@@ -76,7 +76,7 @@ def _check_files(collection: Collection, lease: work.Lease) -> None:
         lease.extend(SECONDS_A_PAGE + (collection.package_size or 0) / 1e6)
         try:
             with storage.open_file(collection.package_file) as file:
-                found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+                found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         except FileNotFoundError:
             raise Damaged("The package is missing from storage.") from None
         if found != signed.get("collection_delivered", {}).get("sha256"):

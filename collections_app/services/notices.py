@@ -16,7 +16,9 @@ def tell_recipients(event: events.Event) -> None:
     named = collection.recipients.all()
     users = named or User.objects.filter(role=Role.CUSTOMER)
     members = users.filter(is_active=True, organizations=collection.organization)
-    paragraphs = ["Your records have been collected, reviewed and signed. Sign in to download them."]
+    paragraphs = [
+        "Your records have been collected, reviewed and signed. Sign in to download them."
+    ]
     if gaps.of_collection(collection):
         paragraphs.append("Some of what was asked for is missing. The download page says what.")
     mail.send(

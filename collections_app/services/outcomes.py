@@ -1,5 +1,7 @@
 """How the system ends a check or a fetch. Hold the collection's lock."""
 
+from uuid import UUID
+
 from django.db import transaction
 
 from collections_app import kinds
@@ -9,7 +11,7 @@ from core.roles import SYSTEM
 from core.text import storable
 
 
-def locked(collection_id: object) -> Collection:
+def locked(collection_id: UUID | str) -> Collection:
     return access.lock(Collection(pk=collection_id), SYSTEM)
 
 

@@ -1,5 +1,7 @@
 """Finishing an endpoint whose slices have all ended: count it, judge its gaps, sign its pages."""
 
+from functools import partial
+
 from django.db import transaction
 from django.db.models import Count, F, Func, Q, Value
 from django.utils import timezone
@@ -22,17 +24,13 @@ def finish(lease: work.Lease) -> None:
             lease.confirm()
             endpoint.evidence.exclude(repeats=[]).update(repeats=[])
 
-    def on_page() -> None:
-        if lease.lost.is_set():
-            raise work.LeaseLost
-        lease.keep_going(SECONDS_A_PAGE)
-
     @transaction.atomic
     def on_repeats(page_id: int, positions: list[int]) -> None:
         lease.confirm()
         more = Func(F("repeats"), Value(positions), function="array_cat")
         Page.objects.filter(pk=page_id).update(repeats=more)
 
+    on_page = partial(lease.keep_going, SECONDS_A_PAGE)
     counted = tally(endpoint, on_page=on_page, on_repeats=on_repeats)
     endpoint.duplicates, endpoint.outside_window = counted.duplicates, counted.outside_window
     endpoint.earliest, endpoint.latest = counted.earliest, counted.latest

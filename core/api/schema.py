@@ -10,6 +10,8 @@ from rest_framework import serializers
 from core.api.idempotency import HEADER
 from core.api.problems import MEDIA_TYPE
 
+CREATING = {"create", "collect_new", "runs"}
+
 
 class ProblemSerializer(serializers.Serializer[Any]):
     """An RFC 9457 problem document."""
@@ -43,7 +45,7 @@ class Schema(AutoSchema):
         return operation
 
     def get_override_parameters(self) -> list[Any]:
-        if self.method != "POST" or getattr(self.view, "action", "") not in {"create", "runs"}:
+        if self.method != "POST" or getattr(self.view, "action", "") not in CREATING:
             return []
         description = "The same call with the same key, within a day, gets its first answer."
         return [OpenApiParameter(HEADER, str, OpenApiParameter.HEADER, description=description)]

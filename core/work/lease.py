@@ -62,6 +62,13 @@ class Lease:
         assert sys.__stderr__
         faulthandler.dump_traceback_later(seconds + GRACE_SECONDS, exit=True, file=sys.__stderr__)
 
+    def keep_going(self, seconds: float) -> None:
+        """For each turn of a quick loop: stop if the lease is lost, or allow `seconds` more."""
+        if self.lost.is_set():
+            raise LeaseLost
+        if self.deadline < time.monotonic() + seconds - 1:  # `extend` starts a thread
+            self.extend(seconds)
+
     def confirm(self, *, progress: bool = False) -> None:
         """With `progress`, earlier failures and lost leases are forgiven."""
         until = Now() + timedelta(seconds=settings.LEASE_SECONDS)

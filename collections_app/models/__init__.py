@@ -2,6 +2,8 @@ from collections_app.models.collection import Collection, State
 from collections_app.models.connection import Connection, Connector
 from collections_app.models.custody import CustodyEvent
 from collections_app.models.evidence import Endpoint, Page, Slice, Status
+from collections_app.models.invitation import Invitation
+from collections_app.models.note import Note
 
 __all__ = [
     "Collection",
@@ -9,6 +11,8 @@ __all__ = [
     "Connector",
     "CustodyEvent",
     "Endpoint",
+    "Invitation",
+    "Note",
     "Page",
     "Slice",
     "State",

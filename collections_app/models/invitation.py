@@ -1,0 +1,46 @@
+"""An analyst's proposal of a collection, for a customer to approve."""
+
+from django.db import models
+
+from collections_app.models.collection import Collection
+from collections_app.models.connection import Connector
+from core.models import Owned, User
+
+
+class Invitation(Owned):
+    class Status(models.TextChoices):
+        OPEN = "open", "Waiting"
+        APPROVED = "approved"
+        DECLINED = "declined"
+        WITHDRAWN = "withdrawn"
+
+    customer = models.ForeignKey(User, models.PROTECT, related_name="+")
+    invited_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    message = models.TextField(blank=True)
+
+    # The proposal. The customer can change it before approving.
+    connector = models.ForeignKey(Connector, models.PROTECT, related_name="+")
+    name = models.CharField(max_length=200)
+    case_reference = models.CharField(max_length=200, blank=True)
+    endpoints = models.JSONField()
+    since = models.DateTimeField(null=True, blank=True)
+    until = models.DateTimeField(null=True, blank=True)  # none: the moment of approval
+    filters = models.JSONField(default=dict, blank=True)
+
+    status = models.CharField(max_length=20, choices=Status, default=Status.OPEN)
+    reply = models.TextField(blank=True)  # why it was declined
+    collection = models.OneToOneField(
+        Collection, models.PROTECT, null=True, blank=True, related_name="+"
+    )
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def shown_to(cls, user: User) -> models.Q:
+        # A colleague of the invited customer may be the one under investigation.
+        return models.Q() if user.is_staff else models.Q(customer=user)
+
+    @property
+    def is_open(self) -> bool:
+        return self.status == self.Status.OPEN

@@ -1,0 +1,83 @@
+"""A client of Bailee's REST API."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import urllib3
+
+BLOCK = 1 << 20
+PATIENCE = 600  # seconds
+BAD_ENDS = {"error", "partial", "cancelled", "FAIL"}
+
+
+class Wrong(Exception):
+    """The work failed, or its output is not what it should be."""
+
+
+def expect(what: str, got: object, wanted: object) -> None:
+    if got != wanted:
+        raise Wrong(f"{what}: got {got!r:.300}, wanted {wanted!r:.300}")
+
+
+class Api:
+    """Paths are relative to /api/v1/, unless they begin with a slash. Thread-safe."""
+
+    def __init__(self, url: str, token: str) -> None:
+        self.url, self.token = url, token
+        self._pool = urllib3.PoolManager(maxsize=16, timeout=PATIENCE, retries=False)
+
+    def get(self, path: str) -> Any:
+        return self.open("GET", path).json()
+
+    def post(self, path: str, **fields: Any) -> Any:
+        return self.open("POST", path, msgspec.json.encode(fields)).json()
+
+    def put(self, path: str, body: bytes) -> Any:
+        return self.open("PUT", path, body).json()
+
+    def every(self, path: str) -> Iterator[Any]:
+        """Each entry of a list, over all of its pages."""
+        while path:
+            page = self.get(path)
+            yield from page["results"]
+            path = page["next"]
+
+    def until(self, path: str, **wanted: str) -> Any:
+        """Follow an object's events, as in `until("reports/ID/", status="SUCCESS")`."""
+        ((field, value),) = wanted.items()
+        with closing(self.open("GET", f"{path}events/")) as stream:
+            unread = b""
+            for chunk in stream.read_chunked():
+                *events, unread = (unread + chunk).split(b"\n\n")
+                for event in events:
+                    if event.startswith(b"data:"):
+                        now = msgspec.json.decode(event.removeprefix(b"data:"))
+                        if now[field] == value:
+                            return now
+                        if now[field] in BAD_ENDS:
+                            raise Wrong(f"{path} ended as {now[field]}: {now}")
+        raise Wrong(f"The events of {path} stopped before it was {value}.")
+
+    def download(self, path: str, target: Path) -> Path:
+        """Follow a call such as `reports/ID/download/`, and save the file."""
+        redirect = self.open("GET", path)
+        redirect.drain_conn()
+        with target.open("wb") as file:
+            shutil.copyfileobj(self.open("GET", redirect.headers["Location"]), file, BLOCK)
+        return target
+
+    def open(self, method: str, path: str, body: bytes | None = None) -> urllib3.BaseHTTPResponse:
+        answer = self._pool.request(
+            method,
+            path if "://" in path else self.url + ("" if path[0] == "/" else "/api/v1/") + path,
+            body=body,
+            headers={"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"},
+            preload_content=False,
+        )
+        if answer.status >= 400:
+            raise Wrong(f"{method} {path} answered {answer.status}: {answer.data[:500]!r}")
+        return answer

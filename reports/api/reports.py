@@ -1,5 +1,3 @@
-import threading
-from contextlib import ExitStack
 from itertools import islice
 
 from django.db.models import QuerySet
@@ -18,13 +16,9 @@ from core.api.base import Followable, Input, Reference
 from core.errors import Invalid
 from core.models import Organization
 from reports import services
-from reports.formats import limits
 from reports.models import Format, Report, ReportType
 
 MOST_MISSING_LISTED = 1000
-SMALL_CHUNK = 2 * limits.MIB
-
-_large_chunk = threading.Lock()  # one is in memory at a time; the others wait on disk
 
 
 class ReportSerializer(serializers.ModelSerializer[Report]):
@@ -122,14 +116,10 @@ class Reports(Followable[Report]):
         query.is_valid(raise_exception=True)
         if request.headers.get("Content-Encoding", "identity") != "identity":
             raise Invalid({"chunk": "Send it uncompressed, with no Content-Encoding."})
-        with ExitStack() as turn:
-            body = request._request.read(SMALL_CHUNK)  # DRF's stream needs a Content-Length
-            if len(body) == SMALL_CHUNK:
-                turn.enter_context(_large_chunk)
-                body += request._request.read(limits.CHUNK_BYTES + 1 - SMALL_CHUNK)
-            services.put_chunk(
-                report, actor=self.user, page=int(page), body=body, **query.validated_data
-            )
+        body = request._request  # DRF's own stream is empty without a Content-Length
+        report = services.put_chunk(
+            report, actor=self.user, page=int(page), body=body, **query.validated_data
+        )
         return self.show(report)
 
     @extend_schema(request=ReportFailure)

@@ -3,7 +3,10 @@
 import hashlib
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple, Protocol
 
 from django.db import transaction
 
@@ -18,64 +21,91 @@ from reports.services import endings, kinds
 
 logger = logging.getLogger(__name__)
 
+SMALL_CHUNK = formats.limits.MIB // 2
+
+# Larger chunks wait on disk for this one thread. A lock would not do: the allocator keeps what
+# each thread has once used.
+_large_chunks = ThreadPoolExecutor(1, thread_name_prefix="chunks")
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
 
 class NotStored(Refusal):
     status = 503
 
 
+class _Arrival(NamedTuple):
+    sha256: str
+    summary: formats.Summary | None = None  # None for a page that was not worth rendering
+    file: str = ""
+
+
 def put_chunk(
-    report: Report, *, actor: Actor, page: int, body: bytes, total_pages: int | None = None
+    report: Report, *, actor: Actor, page: int, body: Readable, total_pages: int | None = None
 ) -> Report:
     """Take a page from a producer. The same page again changes nothing."""
     access.require(actor, endings.PRODUCERS, "send pages")
-    report = access.get(Report, actor, pk=report.pk)
     if not report.source.pushed:
         raise WrongState("This report makes its own pages, and takes none from a producer.")
     _check_numbers(page, total_pages)
-    digest = hashlib.sha256(body).hexdigest()
-
-    def admit(part: formats.Part | None = None, name: str = "") -> Report:
-        with transaction.atomic():
-            locked = access.lock(report, actor)
-            if _is_news(locked, page, digest, total_pages) and part:
-                add_page(locked, page, part, name, sha256=digest)
-            elif part:
-                transaction.on_commit(lambda: storage.discard(name))
-            if total_pages and not locked.total_pages:
-                set_total(locked, total_pages)
-        return locked
-
-    if not _is_news(report, page, digest, total_pages):  # asked first, to save rendering it
-        return admit()
-    part = formats.render_chunk(report.format, report.declared_columns, body, page=page)
+    _check_fit(report, page, total_pages)
     try:
-        with stored(report, part) as name:
-            return admit(part, name)
+        start = body.read(SMALL_CHUNK)
+        take = partial(_take, report, page, start, body)
+        arrival = take() if len(start) < SMALL_CHUNK else _large_chunks.submit(take).result()
     except (storage.StorageUnavailable, OSError) as error:
         logger.error("Page %s of report %s could not be stored: %s", page, report.pk, error)
         endings.fail(report, actor=SYSTEM, message=f"Page {page} could not be stored.")
-        raise NotStored(f"Page {page} could not be stored, so the report has failed.") from error
+        raise NotStored(f"Page {page} could not be stored, so the report has failed.") from None
+
+    with dropped_if_refused(arrival.file), transaction.atomic():
+        report = access.lock(report, actor)
+        _check_fit(report, page, total_pages)
+        if is_new := page not in report.received:
+            assert arrival.summary
+            add_page(report, page, arrival.summary, arrival.file, sha256=arrival.sha256)
+        elif not report.chunks.filter(page=page, sha256=arrival.sha256).exists():
+            raise WrongState(f"Page {page} has already come, with other content.")
+        if total_pages and not report.total_pages:
+            set_total(report, total_pages)
+    if arrival.file and not is_new:
+        storage.discard(arrival.file)
+    return report
+
+
+def _take(report: Report, page: int, start: bytes, rest: Readable) -> _Arrival:
+    body = start + rest.read(formats.limits.CHUNK_BYTES + 1 - len(start))
+    sha256 = hashlib.sha256(body).hexdigest()
+    if page in report.received:
+        return _Arrival(sha256)
+    part = formats.render_chunk(report.format, report.declared_columns, body, page=page)
+    return _Arrival(sha256, part.summary, store(report, part))
+
+
+def store(report: Report, part: formats.Part) -> str:
+    return storage.put(report.folder, ".part", part.data).name
 
 
 @contextmanager
-def stored(report: Report, part: formats.Part) -> Iterator[str]:
-    """Stores a part, and takes it away again if the block turns it down."""
-    name = storage.put(report.folder, ".part", part.data).name
+def dropped_if_refused(file: str) -> Iterator[None]:
     try:
-        yield name
+        yield
     except (Refusal, work.LeaseLost):  # after any other error, its row may have been committed
-        storage.discard(name)
+        if file:
+            storage.discard(file)
         raise
 
 
-def add_page(report: Report, page: int, part: formats.Part, name: str, *, sha256: str = "") -> None:
+def add_page(
+    report: Report, page: int, summary: formats.Summary, file: str, *, sha256: str = ""
+) -> None:
     """`report` is locked and running, and lacks the page."""
     _check_numbers(page, None)
-    report.rows += part.summary["rows"]
-    formats.check_totals(report.format, rows=report.rows, columns=len(part.summary["columns"]))
-    Chunk.objects.create(
-        report=report, page=page, sha256=sha256, file_path=name, summary=part.summary
-    )
+    report.rows += summary["rows"]
+    formats.check_totals(report.format, rows=report.rows, columns=len(summary["columns"]))
+    Chunk.objects.create(report=report, page=page, sha256=sha256, file_path=file, summary=summary)
     report.page_bits = report.received.with_page(page).to_bytes()
     _advance(report)
 
@@ -105,8 +135,7 @@ def _check_numbers(page: int, total_pages: int | None) -> None:
         raise Invalid({"page": f"Page {page} is past the total of {total_pages}."})
 
 
-def _is_news(report: Report, page: int, digest: str, total_pages: int | None) -> bool:
-    """False for a page that the report already has. Refuses whatever contradicts it."""
+def _check_fit(report: Report, page: int, total_pages: int | None) -> None:
     if report.status == Status.FAIL:
         raise WrongState(f"Page {page} is too late: the report has failed. {report.error_message}")
     if total_pages and report.total_pages not in (None, total_pages):
@@ -115,8 +144,3 @@ def _is_news(report: Report, page: int, digest: str, total_pages: int | None) ->
         raise WrongState(f"Page {page} is past the total of {report.total_pages}.")
     if total_pages and total_pages < (last := report.received.last):
         raise WrongState(f"Page {page} gives {total_pages} pages, but page {last} has come.")
-    if page not in report.received:
-        return True
-    if not report.chunks.filter(page=page, sha256=digest).exists():
-        raise WrongState(f"Page {page} has already come, with other content.")
-    return False

@@ -49,11 +49,8 @@ def combine(lease: work.Lease) -> None:
                 notices=report.notices,
                 progress=lambda share_done: _carry_on(lease, STALL_SECONDS),
             )
-        try:
+        with chunks.dropped_if_refused(file.stored.name):
             endings.succeed(report, file.stored, lease)
-        except work.LeaseLost:
-            storage.discard(file.stored.name)
-            raise
 
 
 def _render_lane(report: Report, lease: work.Lease) -> None:
@@ -89,11 +86,12 @@ def _render_all(report: Report, lease: work.Lease) -> None:
 
 
 def _keep(report: Report, page: int, part: formats.Part, lease: work.Lease) -> None:
-    with chunks.stored(report, part) as name, transaction.atomic():
+    file = chunks.store(report, part)
+    with chunks.dropped_if_refused(file), transaction.atomic():
         locked = access.lock(report, SYSTEM)
         # A report that has ended has no work left, so this also shows that it is running.
         lease.confirm(progress=bool(report.total_pages))  # starting over is no progress
-        chunks.add_page(locked, page, part, name)
+        chunks.add_page(locked, page, part.summary, file)
 
 
 def _carry_on(lease: work.Lease, seconds: float) -> None:

@@ -42,6 +42,8 @@ SECTIONS: dict[str, list[dict[str, Any]]] = {
     "System": [
         _link("Work queue", "pending_actions", "core.Work"),
         _link("Email", "mail", "core.Email"),
+        _link("Webhooks", "webhook", "core.Webhook"),
+        _link("Webhook deliveries", "outbox", "core.Delivery"),
         _link("Audit log", "history", "core.AuditEntry"),
     ],
 }

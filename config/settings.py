@@ -220,6 +220,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
     "ENUM_NAME_OVERRIDES": {
         "Role": "core.roles.Role",
+        "DeliveryStatus": "core.models.Delivery.Status",
         "ReportStatus": "reports.models.Status",
         "EndpointStatus": "collections_app.models.Status",
     },

@@ -34,6 +34,7 @@ class Change:
 class StateMachine(Owned):
     state_field: ClassVar[str] = "state"
     event_prefix: ClassVar[str]  # a change to STATE emits the event PREFIX.state
+    also_emits: ClassVar[tuple[str, ...]] = ()  # PREFIX.name, which webhooks can choose too
 
     class Meta:
         abstract = True
@@ -52,6 +53,11 @@ class StateMachine(Owned):
     def transitions(cls) -> list[Transition]:
         field = cast(FSMField, cls._meta.get_field(cls.state_field))
         return list(field.get_all_transitions(cls))
+
+    @classmethod
+    def event_names(cls) -> list[str]:
+        targets = {str(transition.target).lower() for transition in cls.transitions()}
+        return sorted(targets.union(cls.also_emits))
 
 
 def allowed(machine: StateMachine, actor: Actor) -> list[str]:

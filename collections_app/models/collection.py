@@ -46,6 +46,7 @@ ANALYST_OR_CUSTOMER = by(ActorType.ANALYST, ActorType.CUSTOMER)
 
 class Collection(StateMachine):
     event_prefix = "collection"
+    also_emits = ("pending", "packaging_failed")
 
     connection = models.ForeignKey(Connection, models.PROTECT, related_name="collections")
     name = models.CharField(max_length=200)

@@ -1,3 +1,3 @@
-from core.admin import people, system
+from core.admin import people, system, webhooks
 
-__all__ = ["people", "system"]
+__all__ = ["people", "system", "webhooks"]

@@ -1,11 +1,13 @@
 from core.models.base import Entity, Owned, append_only
 from core.models.people import Actor, ApiToken, Organization, User
 from core.models.system import AuditEntry, Email, IdempotentCall, Installation, Work
+from core.models.webhooks import Delivery, Webhook
 
 __all__ = [
     "Actor",
     "ApiToken",
     "AuditEntry",
+    "Delivery",
     "Email",
     "Entity",
     "IdempotentCall",
@@ -13,6 +15,7 @@ __all__ = [
     "Organization",
     "Owned",
     "User",
+    "Webhook",
     "Work",
     "append_only",
 ]

@@ -1,0 +1,137 @@
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from core import access, audit
+from core.admin.base import Admin, OrganizationFilter, link_to, page, url_of
+from core.forms import posted, submit
+from core.models import Delivery, Organization, Webhook
+from core.roles import ADMINS
+from core.templatetags.bailee import badge
+from core.webhooks import services
+
+
+class WebhookForm(forms.Form):
+    organization = forms.ModelChoiceField(Organization.objects.all(), label="Organisation")
+    url = forms.CharField(label="Address", max_length=2000, help_text="It gets a signed POST.")
+    events = forms.MultipleChoiceField(
+        choices=lambda: [(name, name) for name in ["*", *services.event_choices()]],
+        widget=forms.CheckboxSelectMultiple({"class": "b-many"}),
+        help_text="A star stands for every event of its family.",
+    )
+    is_active = forms.BooleanField(label="Turned on", required=False)
+
+    def __init__(self, *, without: str, **options: Any) -> None:
+        super().__init__(**options)
+        del self.fields[without]
+
+
+@admin.register(Webhook)
+class WebhookAdmin(Admin[Webhook]):
+    adders = ADMINS
+    list_display = ["__str__", "organization", "chosen_events", "is_active", "created"]
+    list_filter = ["is_active", ("organization", OrganizationFilter)]
+    list_select_related = ["organization"]
+    search_fields = ["url"]
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        form = WebhookForm(without="is_active", **posted(request))
+        if made := submit(form, partial(services.create, actor=access.user_of(request))):
+            return self._show_secret(request, *made)
+        context = {"title": "Add a webhook", "button": "Add", "form": form}
+        return self.render(request, "admin/bailee/form.html", None, context)
+
+    def detail(self, request: HttpRequest, entity: Webhook) -> HttpResponse:
+        return self.form_page(
+            request,
+            WebhookForm(without="organization", initial=vars(entity), **posted(request)),
+            partial(services.change, entity, actor=access.user_of(request)),
+            title=str(entity),
+            button="Save",
+            entity=entity,
+            template="admin/webhooks/webhook.html",
+            context={
+                "deliveries": entity.deliveries.order_by("-created_at")[:10],
+                "failed": entity.deliveries.filter(status=Delivery.Status.FAILED).count(),
+                "history": audit.history(entity).reverse()[:10],
+            },
+        )
+
+    @page("test/", post_only=True)
+    def test(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
+        act = partial(services.send_test, webhook, actor=access.user_of(request))
+        return self.attempt(request, webhook, act)
+
+    @page("replay/", post_only=True)
+    def replay(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
+        act = partial(services.replay_failed, webhook, actor=access.user_of(request))
+        return self.attempt(request, webhook, act)
+
+    @page("secret/", post_only=True)
+    def secret(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
+        secret = services.replace_secret(webhook, actor=access.user_of(request))
+        return self._show_secret(request, webhook, secret)
+
+    @page("remove/")
+    def remove(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
+        if request.method == "POST":
+            services.remove(webhook, actor=access.user_of(request))
+            return redirect("admin:core_webhook_changelist")
+        context = {
+            "title": f"Remove {webhook}?",
+            "intro": "Its secret and its log go with it, and messages that wait are not sent.",
+            "form": forms.Form(),
+            "button": "Remove",
+        }
+        return self.render(request, "admin/bailee/form.html", webhook, context)
+
+    @admin.display(description="events")
+    def chosen_events(self, webhook: Webhook) -> str:
+        return ", ".join(webhook.events)
+
+    def _show_secret(self, request: HttpRequest, webhook: Webhook, secret: str) -> HttpResponse:
+        context = {"title": "The webhook's secret", "secret": secret, "next": url_of(webhook)}
+        return self.render(request, "admin/webhooks/secret.html", webhook, context)
+
+
+@admin.register(Delivery)
+class DeliveryAdmin(Admin[Delivery]):
+    list_display = ["event", "webhook", "outcome", "error", "created"]
+    list_filter = ["status", "event"]
+    list_select_related = ["webhook"]
+    search_fields = ["id", "subject", "error"]
+    actions = ["replay_all"]
+
+    def detail(self, request: HttpRequest, entity: Delivery) -> HttpResponse:
+        context = {
+            "facts": [
+                ("Webhook", link_to(entity.webhook)),
+                ("webhook-id", entity.pk),
+                ("Queued", entity.created_at),
+            ],
+            "attempts": [
+                attempt | {"at": datetime.fromisoformat(attempt["at"])}
+                for attempt in reversed(entity.attempts)
+            ],
+        }
+        return self.render(request, "admin/webhooks/delivery.html", entity, context)
+
+    @page("replay/", post_only=True)
+    def replay(self, request: HttpRequest, delivery: Delivery) -> HttpResponse:
+        act = partial(services.replay, delivery, actor=access.user_of(request))
+        return self.attempt(request, delivery, act)
+
+    @admin.action(description="Replay")
+    def replay_all(self, request: HttpRequest, rows: QuerySet[Delivery]) -> None:
+        act = partial(services.replay, actor=access.user_of(request))
+        self.for_each(request, rows, act, done="queued again")
+
+    @admin.display(ordering="status")
+    def outcome(self, delivery: Delivery) -> str:
+        return badge(delivery.status)

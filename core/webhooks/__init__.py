@@ -1,0 +1,1 @@
+"""Webhooks: signed messages that tell other programs of changes, through an outbox."""

@@ -175,6 +175,10 @@ def _unpackaged(collection: Collection, actor: Actor, verb: str) -> Collection:
 
 
 def _noted(note: str) -> dict[str, object]:
+    return {"note": text} if (text := clean_note(note)) else {}
+
+
+def clean_note(note: str, *, field: str = "note") -> str:
     if len(note) > LONGEST_NOTE:
-        raise Invalid({"note": f"It can be at most {LONGEST_NOTE:,} characters."})
-    return {"note": note.strip()} if note.strip() else {}
+        raise Invalid({field: f"It can be at most {LONGEST_NOTE:,} characters."})
+    return note.strip()

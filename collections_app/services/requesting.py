@@ -10,6 +10,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from collections_app import completeness, gaps, kinds
+from collections_app.connectors.definition import Definition
 from collections_app.models import Collection, Connection, Endpoint, State
 from collections_app.models.collection import UNDER_WAY
 from collections_app.services import rounds
@@ -89,11 +90,7 @@ def _begin(
 ) -> Collection:
     connection = collection.connection
     definition = connection.connector.definition
-    _check_window(collection.since, collection.until)
-    if not starts:
-        raise Invalid({"endpoints": "Choose at least one."})
-    for name in starts:
-        definition.endpoint(name)
+    check_scope(definition, list(starts), collection.since, collection.until)
     if not connection.has_secrets:
         raise Invalid({"connection": "It has no credentials yet. Enter them first."})
 
@@ -121,7 +118,13 @@ def _begin(
     return collection
 
 
-def _check_window(since: datetime | None, until: datetime) -> None:
+def check_scope(
+    definition: Definition, endpoints: Sequence[str], since: datetime | None, until: datetime
+) -> None:
+    if not endpoints:
+        raise Invalid({"endpoints": "Choose at least one."})
+    for name in endpoints:
+        definition.endpoint(name)
     for field, moment in {"since": since, "until": until}.items():
         if moment and not EARLIEST <= moment < LATEST:
             raise Invalid({field: "It must be between the years 1970 and 2999."})

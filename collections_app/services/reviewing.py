@@ -1,0 +1,48 @@
+"""What an analyst does to a collection while looking it over."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from collections_app import reader
+from collections_app.models import Collection, Endpoint, Note
+from collections_app.reader.search import Place
+from collections_app.services import actions
+from core import access, live
+from core.errors import Invalid
+from core.models import User
+from core.roles import STAFF
+
+ONE_SITTING = timedelta(hours=1)
+SEARCH_SECONDS = 0.5  # for one screen; the browser asks for the rest
+
+
+def add_note(collection: Collection, *, actor: User, text: str) -> Note:
+    access.require(actor, STAFF, "write notes")
+    collection = access.get(Collection, actor, pk=collection.pk)
+    if not (text := actions.clean_note(text, field="text")):
+        raise Invalid({"text": "Write something first."})
+    return collection.notes.create(organization=collection.organization, author=actor, text=text)
+
+
+def browse(
+    endpoint: Endpoint, selection: reader.Selection, *, actor: User, start: Place, limit: int
+) -> reader.Found:
+    _record_view(endpoint, actor)
+    return reader.find(endpoint, selection, start=start, limit=limit, seconds=SEARCH_SECONDS)
+
+
+@transaction.atomic
+def _record_view(endpoint: Endpoint, actor: User) -> None:
+    """Once a sitting, and without the search words: the customer reads the chain too."""
+    access.require(actor, STAFF, "browse evidence")
+    collection = access.lock(endpoint.collection, actor)
+    details = {"endpoint": endpoint.name, "round": endpoint.round}
+    for view in collection.custody.filter(type="evidence_viewed").reverse().iterator(50):
+        if view.at < timezone.now() - ONE_SITTING:
+            break
+        if (view.event["actor"], view.event["details"]) == (str(actor), details):
+            return
+    collection.record("evidence_viewed", actor=actor, **details)
+    live.publish(collection)

@@ -1,0 +1,1 @@
+"""`bailee demo`: a throwaway installation, a sandbox API, and sample work. `show` runs it."""

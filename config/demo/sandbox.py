@@ -1,0 +1,135 @@
+"""A small API on loopback that filters by time, pages and throttles as real ones do."""
+
+import json
+import secrets
+import threading
+import time
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import accumulate
+from typing import Any, NamedTuple, Self
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import msgspec
+
+LARGEST_PAGE = 10_000
+TIMELESS = datetime.min.replace(tzinfo=UTC)
+
+
+class Log:
+    """Records in order of their `time`, encoded once so that a page is one run of bytes."""
+
+    def __init__(self, records: Iterable[Mapping[str, Any]]) -> None:
+        timed = sorted((_time(one.get("time")), msgspec.json.encode(one) + b",") for one in records)
+        self._times = [at for at, _ in timed]
+        self._starts = list(accumulate((len(text) for _, text in timed), initial=0))
+        self._bytes = memoryview(b"".join(text for _, text in timed))
+
+    def between(self, since: datetime, until: datetime) -> range:
+        """The positions of the records in a window, with both of its ends."""
+        return range(bisect_left(self._times, since), bisect_right(self._times, until))
+
+    def text(self, part: range) -> bytes | memoryview:
+        return self._bytes[self._starts[part.start] : self._starts[part.stop] - 1] if part else b""
+
+
+class Answer(NamedTuple):
+    status: HTTPStatus
+    body: list[bytes | memoryview]
+    headers: Mapping[str, str] = {}
+
+
+class Sandbox(ThreadingHTTPServer):
+    """Serves `/me`, and `/NAME?since&until&limit` for each log, for the length of a `with`.
+
+    `throttle` is asked about each request, and gives the seconds to wait or else 0.
+    """
+
+    request_queue_size = 128
+
+    def __init__(
+        self,
+        logs: Mapping[str, Log],
+        *,
+        latency: float = 0,
+        throttle: Callable[[], float] = lambda: 0,
+    ) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url, self.token = f"http://127.0.0.1:{self.server_port}", secrets.token_urlsafe(12)
+        self.logs, self.latency, self._throttle = logs, latency, throttle
+        self._counting = threading.Lock()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def answer(self, target: str, authorization: str | None) -> Answer:
+        if authorization != f"Bearer {self.token}":
+            return _refusal(HTTPStatus.UNAUTHORIZED, "The API token is not valid, or has expired.")
+        with self._counting:
+            wait = self._throttle()
+        if wait:
+            refusal = _refusal(HTTPStatus.TOO_MANY_REQUESTS, "Too many requests.")
+            return refusal._replace(headers={"Retry-After": f"{wait:g}"})
+        time.sleep(self.latency)
+        url = urlsplit(target)
+        name = url.path.removeprefix("/")
+        if name == "me":
+            return Answer(HTTPStatus.OK, [b'{"ok":true}'])
+        if name not in self.logs:
+            return _refusal(HTTPStatus.FORBIDDEN, f"This token lacks the permission {name}.read.")
+        try:
+            return self._page(name, dict(parse_qsl(url.query)))
+        except (ValueError, TypeError) as error:
+            return _refusal(HTTPStatus.BAD_REQUEST, f"The query is not valid: {error}.")
+
+    def _page(self, name: str, query: dict[str, str]) -> Answer:
+        log, now = self.logs[name], datetime.now(UTC)
+        until = min(_time(query["until"]), now) if "until" in query else now
+        skip, limit = int(query.get("skip", 0)), int(query.get("limit", 100))
+        if skip < 0 or not 1 <= limit <= LARGEST_PAGE:
+            raise ValueError(f"limit is from 1 to {LARGEST_PAGE}, and skip from 0")
+        rest = log.between(_time(query.get("since")), until)[skip:]
+        link = f"{self.url}/{name}?{urlencode(query | {'skip': str(skip + limit)})}"
+        ending = f'],"next":{json.dumps(link if len(rest) > limit else None)}}}'
+        return Answer(HTTPStatus.OK, [b'{"value":[', log.text(rest[:limit]), ending.encode()])
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Sandbox
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # a pause hangs up
+            super().handle()
+
+    def do_GET(self) -> None:
+        answer = self.server.answer(self.path, self.headers["Authorization"])
+        self.send_response(answer.status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(sum(map(len, answer.body))))
+        self.send_header("X-Request-Id", secrets.token_hex(8))
+        for name, value in answer.headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.writelines(answer.body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+def _time(text: str | None) -> datetime:
+    return datetime.fromisoformat(text) if text else TIMELESS
+
+
+def _refusal(status: HTTPStatus, message: str) -> Answer:
+    return Answer(status, [json.dumps({"error": {"message": message}}).encode()])

@@ -30,6 +30,7 @@ ALLOWED_NETWORKS = networks(env("BAILEE_ALLOWED_NETWORKS", default=""))
 LEASE_SECONDS = float(env("BAILEE_LEASE_SECONDS", default="30"))
 TICK_SECONDS = float(env("BAILEE_TICK_SECONDS", default="5"))
 RETRY_BASE_SECONDS = float(env("BAILEE_RETRY_BASE_SECONDS", default="2"))
+TIMESTAMP_URL: str = env("BAILEE_TIMESTAMP_URL", default="").strip()
 OPERATOR_NAME: str = env("BAILEE_OPERATOR_NAME", default="Bailee")
 
 DEBUG = False

@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -11,8 +11,9 @@ from typing import BinaryIO
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.x509 import Certificate
 
-from collections_app.package import bag
+from collections_app.package import bag, timestamp
 from collections_app.package.archive import Archive
 from collections_app.package.chain import Link, verify_chain
 from collections_app.package.contents import Contents
@@ -33,13 +34,19 @@ class Verified:
     records: int
     events: int
     info: dict[str, str]  # the fields of bag-info.txt, safe to print
+    timestamp: timestamp.Timestamp | None
 
 
-def verify(file: BinaryIO | Path, trusted: Collection[str] | None) -> Verified:
-    """Raise `Damaged` unless the package is intact and, if `trusted`, signed by one of those."""
+def verify(
+    file: BinaryIO | Path, trusted: Collection[str] | None, authorities: Sequence[Certificate] = ()
+) -> Verified:
+    """Raise `Damaged` unless the package is intact and, if `trusted`, signed by one of those.
+
+    With `authorities`, it must also have a timestamp from one of them.
+    """
     if isinstance(file, Path):
         with file.open("rb") as opened:
-            return verify(opened, trusted)
+            return verify(opened, trusted, authorities)
 
     contents = Contents(Archive(file))
     keys = _keys(contents)
@@ -60,6 +67,11 @@ def verify(file: BinaryIO | Path, trusted: Collection[str] | None) -> Verified:
     if info.get(bag.VERSION_FIELD) != bag.VERSION:
         raise Damaged(f"The package is not in format {bag.VERSION}; it may need a newer Bailee.")
 
+    stamp = None
+    if bag.TIMESTAMP in tags or authorities:
+        answer = contents.whole(bag.TIMESTAMP)
+        stamp = timestamp.check(answer, contents.sha256(bag.MANIFEST), authorities)
+
     payload = _manifest(contents, bag.MANIFEST, contents.lines(bag.MANIFEST))
     _check_listed((path for path in contents if path.startswith(bag.PAYLOAD)), payload)
     _check_hashes(contents, payload)
@@ -74,6 +86,7 @@ def verify(file: BinaryIO | Path, trusted: Collection[str] | None) -> Verified:
         records=sum(tally.records for tally in reconciliation.tallies.values()),
         events=sum(1 for _ in contents.lines(bag.CUSTODY)),
         info=info,
+        timestamp=stamp,
     )
 
 

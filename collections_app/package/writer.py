@@ -1,6 +1,7 @@
 """Seals a collection into one ZIP that holds a signed BagIt bag."""
 
 import base64
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -45,9 +46,11 @@ def write_package(
     key: Ed25519PrivateKey,
     public_keys: Mapping[str, Ed25519PublicKey],
     sealed_at: datetime,
+    timestamp: Callable[[str], bytes] | None = None,
 ) -> None:
     """Write the package to `out`, or raise `Damaged` if anything differs from the chain.
 
+    `timestamp` gets the hash of the payload's manifest, and returns an authority's answer.
     After an exception, what `out` received is no ZIP and is to be thrown away.
     """
     if not bag.PORTABLE_NAME.fullmatch(folder):
@@ -76,9 +79,10 @@ def write_package(
             yield from _documents(documents)
 
         size = count = 0
-        completeness = None
+        completeness, manifest_hash = None, hashlib.sha256()
         for packed in packer.pack(payload()):
-            manifest.write(bag.manifest_line(packed.path, packed.sha256))
+            manifest.write(line := bag.manifest_line(packed.path, packed.sha256))
+            manifest_hash.update(line)
             size += packed.size
             count += 1
             if packed.path == bag.COMPLETENESS:
@@ -97,8 +101,10 @@ def write_package(
             _held(bag.INFO, bag.format_info(info)),
             _spooled(bag.MANIFEST, manifest),
             _held(bag.KEYS, _key_file(key.public_key(), chain, public_keys)),
-            _held(bag.INSTRUCTIONS, _instructions(key.public_key())),
+            _held(bag.INSTRUCTIONS, _instructions(key.public_key(), bool(timestamp))),
         ]
+        if timestamp:
+            tags.append(_held(bag.TIMESTAMP, timestamp(manifest_hash.hexdigest())))
         _sign(packer, tags, key)
         container.close()
 
@@ -135,8 +141,9 @@ def _key_file(
     return to_pem([signer, *(known[name] for name in sorted(older))])
 
 
-def _instructions(signer: Ed25519PublicKey) -> bytes:
-    template = files(__package__).joinpath(bag.INSTRUCTIONS).read_text(encoding="ascii")
+def _instructions(signer: Ed25519PublicKey, timestamped: bool) -> bytes:
+    parts = [bag.INSTRUCTIONS, "VERIFY-timestamp.txt"] if timestamped else [bag.INSTRUCTIONS]
+    template = "".join((files(__package__) / part).read_text(encoding="ascii") for part in parts)
     return template.format(fingerprint=fingerprint(signer)).encode()
 
 

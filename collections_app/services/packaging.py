@@ -14,7 +14,7 @@ from collections_app.models import Collection
 from collections_app.package import writer
 from collections_app.package.chain import Link
 from collections_app.package.errors import Damaged
-from collections_app.services import outcomes, sweeping
+from collections_app.services import outcomes, sweeping, timestamping
 from core import events, keys, live, states, storage, work
 from core.roles import SYSTEM
 from core.signing import fingerprint
@@ -49,6 +49,7 @@ def build(lease: work.Lease) -> None:
                 key=signer,
                 public_keys=keys.current().public,
                 sealed_at=timezone.now(),
+                timestamp=timestamping.authority(),
             )
     except Damaged as damage:
         return give_up(lease, str(damage))

@@ -2,9 +2,12 @@ import io
 import re
 import sys
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
+
+if TYPE_CHECKING:
+    from cryptography.x509 import Certificate
 
 DAMAGED, UNTRUSTED = 1, 3
 LONGEST_KEY_FILE = 1 << 20  # thousands of keys, but not the package given here by mistake
@@ -41,6 +44,24 @@ def _keys(ctx: click.Context, param: click.Parameter, files: tuple[BinaryIO, ...
     return found
 
 
+def _certificates(
+    ctx: click.Context, param: click.Parameter, files: tuple[BinaryIO, ...]
+) -> "list[Certificate]":
+    from cryptography import x509
+
+    found = []
+    for file in files:
+        data = file.read(LONGEST_KEY_FILE)
+        try:  # authorities publish both forms
+            if b"-----BEGIN" in data:
+                found += x509.load_pem_x509_certificates(data)
+            else:
+                found.append(x509.load_der_x509_certificate(data))
+        except ValueError:
+            raise click.BadParameter(f"{file.name} holds no certificate in PEM or DER.") from None
+    return found
+
+
 @click.command()
 @click.argument("package", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option(
@@ -60,7 +81,18 @@ def _keys(ctx: click.Context, param: click.Parameter, files: tuple[BinaryIO, ...
     callback=_fingerprints,
     help="The SHA-256 fingerprint of a key that you trust.",
 )
-def verify(package: Path, keys: set[str], fingerprints: set[str]) -> None:
+@click.option(
+    "--authority",
+    "authorities",
+    metavar="CERT",
+    type=click.File("rb"),
+    multiple=True,
+    callback=_certificates,
+    help="The root certificate of a timestamp authority. The package must have its timestamp.",
+)
+def verify(
+    package: Path, keys: set[str], fingerprints: set[str], authorities: "list[Certificate]"
+) -> None:
     """Check a package, offline.
 
     \b
@@ -73,7 +105,7 @@ def verify(package: Path, keys: set[str], fingerprints: set[str]) -> None:
     from collections_app.package.errors import Damaged
 
     try:
-        result = verifier.verify(package, (keys | fingerprints) or None)
+        result = verifier.verify(package, (keys | fingerprints) or None, authorities)
     except Damaged as damage:
         click.echo(f"FAILED: {damage}", err=True)
         raise SystemExit(DAMAGED) from None
@@ -89,6 +121,9 @@ def verify(package: Path, keys: set[str], fingerprints: set[str]) -> None:
         f"Checked {result.files:,} files, {result.pages:,} pages holding {result.records:,} "
         f"records, and {result.events:,} custody events.\nSigned by {result.fingerprint}"
     )
+    if stamp := result.timestamp:
+        source = "that you trust" if stamp.trusted else "that is unchecked; see --authority"
+        click.echo(f"Timestamped {stamp.at:%Y-%m-%d %H:%M:%S} UTC by an authority {source}")
     if not result.trusted:
         click.echo(
             "UNTRUSTED: the package is intact, but anyone can make a key. Get the sender's "

@@ -22,7 +22,7 @@ class WebhookForm(forms.Form):
     url = forms.CharField(label="Address", max_length=2000, help_text="It gets a signed POST.")
     events = forms.MultipleChoiceField(
         choices=lambda: [(name, name) for name in ["*", *services.event_choices()]],
-        widget=forms.CheckboxSelectMultiple({"class": "b-many"}),
+        widget=forms.CheckboxSelectMultiple,
         help_text="A star stands for every event of its family.",
     )
     is_active = forms.BooleanField(label="Turned on", required=False)

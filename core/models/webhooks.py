@@ -22,7 +22,7 @@ class Webhook(Owned):
     is_removed = models.BooleanField(default=False)
 
     def __str__(self) -> str:
-        return origin(self.url)  # the rest of an address can be a secret
+        return origin(self.url).partition("://")[2]  # the rest of an address can be a secret
 
     @classmethod
     def shown_to(cls, user: User) -> models.Q:

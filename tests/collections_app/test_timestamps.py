@@ -1,0 +1,128 @@
+import hashlib
+import shutil
+import ssl
+import zipfile
+from datetime import UTC, datetime
+from functools import partial
+
+import bagit
+import pytest
+from click.testing import CliRunner
+
+from collections_app.package import timestamp
+from collections_app.services import actions
+from config.cli import main
+from core import storage
+from tests.collections_app.authority import Authority
+from tests.collections_app.package import sample
+from tests.stand_in import DROP, Reply
+
+HASH = hashlib.sha256(b"manifest").hexdigest()
+
+
+@pytest.fixture(scope="module")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture
+def stamped(authority):
+    obtain = partial(timestamp.obtain, ask=authority.answer)
+    return sample.unpacked(sample.Sample().write(timestamp=obtain))
+
+
+@pytest.fixture
+def verify(tmp_path):
+    def run(package, *arguments, key=sample.FINGERPRINT):
+        (tmp_path / "package.zip").write_bytes(package)
+        words = ["verify", tmp_path / "package.zip", "--fingerprint", key, *arguments]
+        return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+    return run
+
+
+def test_a_delivered_package_passes_bailee_openssl_and_bagit(
+    case, authority, settings, verify, tmp_path
+):
+    case.provider.route("POST /tsa", Reply(status=503), DROP, authority)
+    settings.TIMESTAMP_URL = f"{case.provider.url}/tsa"
+    began = datetime.now(UTC).replace(microsecond=0)
+    collection = case.reach("delivered")
+    package = storage.read(collection.package_file)
+
+    result = verify(package, "--authority", authority.root, key=collection.package_key)
+    assert result.exit_code == 0, result.output
+    (line,) = [line for line in result.stdout.splitlines() if line.startswith("Timestamped")]
+    assert began <= datetime.fromisoformat(f"{line[12:31]}Z") <= datetime.now(UTC)
+    assert line.endswith("by an authority that you trust")
+
+    zipfile.ZipFile(tmp_path / "package.zip").extractall(tmp_path / "out")
+    (folder,) = (tmp_path / "out").iterdir()
+    shutil.copy(authority.root, folder.parent)
+    steps = sample.run_printed_steps(folder)
+    assert [step.returncode for step in steps] == [0] * 5
+    assert "Verification: OK" in steps[4].stdout
+    bagit.Bag(str(folder)).validate()
+
+
+def test_without_its_timestamp_a_package_is_not_delivered(case, authority, settings):
+    case.provider.route("POST /tsa", Reply(b"<html>Sign in to the proxy</html>"))
+    settings.TIMESTAMP_URL = f"{case.provider.url}/tsa"
+    collection = case.deliver(case.collect())
+    assert collection.state == "signed_off"
+    assert "The timestamp authority gave no timestamp" in collection.error_message
+    assert not list(storage.walk(f"{collection.folder}/package"))
+
+    case.provider.route("POST /tsa", authority)
+    actions.repackage(collection, actor=case.cast.analyst)
+    assert case.settle(collection).state == "delivered"
+
+
+def test_an_answer_to_anything_but_our_query_is_refused(authority):
+    earlier = timestamp.obtain(HASH, authority.answer)
+    for cause, sha256, ask in [
+        ("another request", HASH, lambda query: earlier),
+        ("other data", "0" * 64, lambda query: earlier),
+        ("not supported", HASH, partial(authority.answer, digests="sha512")),
+        ("cannot be used", HASH, lambda query: b""),
+    ]:
+        with pytest.raises(timestamp.NoTimestamp, match=cause):
+            timestamp.obtain(sha256, ask)
+
+
+def test_with_no_certificate_the_authority_is_called_unchecked(stamped, verify):
+    result = verify(sample.zipped(stamped))
+    assert result.exit_code == 0
+    assert "by an authority that is unchecked" in result.stdout
+
+
+def test_a_certificate_is_read_as_people_save_it(stamped, authority, verify, tmp_path):
+    pem, path = authority.root.read_text(), tmp_path / "root.crt"
+    for content, status in [
+        (ssl.PEM_cert_to_DER_cert(pem), 0),
+        (pem.replace("\n", "\r\n").encode("utf-8-sig"), 0),
+        (f"subject=Root\n{pem}".encode(), 0),
+        (b"<html>Not found</html>", 2),
+    ]:
+        path.write_bytes(content)
+        assert verify(sample.zipped(stamped), "--authority", path).exit_code == status
+
+
+def test_not_even_the_sender_can_change_what_was_timestamped(stamped, authority, verify, tmp_path):
+    token = stamped["timestamp.tsr"]
+    year = f"{timestamp.rfc3161.decode_timestamp_response(token).tst_info.gen_time:%Y%m%d}".encode()
+    backdated = token.replace(year, b"20200101")
+    without = {path: content for path, content in stamped.items() if path != "timestamp.tsr"}
+    stranger = Authority(tmp_path / "stranger").root
+    for files, root, cause in [
+        (without, authority.root, "timestamp.tsr is missing"),
+        (sample.resealed(without), authority.root, "timestamp.tsr is missing"),
+        (stamped | {"timestamp.tsr": backdated}, authority.root, "timestamp.tsr was changed"),
+        (sample.resealed(stamped | {"timestamp.tsr": backdated}), authority.root, "not from an"),
+        (sample.resealed(stamped | {"timestamp.tsr": token[:99]}), authority.root, "no timestamp"),
+        (sample.resealed(stamped | {"data/added.txt": b""}), authority.root, "for other data"),
+        (stamped, stranger, "not from an authority that you gave"),
+    ]:
+        result = verify(sample.zipped(files), "--authority", root)
+        assert result.exit_code == 1
+        assert cause in result.stderr

@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 import psycopg2
 
-from benchmarks.api import Api, Wrong
+from benchmarks.api import Api, Wrong, expect
 from benchmarks.meter import Measure, metered
 from config.home import Home
 from config.launcher.folder import temporary_home
@@ -54,8 +54,10 @@ class Bench:
         runs = sorted((run() for _ in range(self.repeat)), key=lambda measure: measure.seconds)
         return runs[len(runs) // 2]
 
-    def peer(self, function: Callable[..., Measure], *arguments: Any) -> Measure:
-        """Call `function(timed, folder, *arguments)` in a new process, as often as `median` does.
+    def peer(
+        self, function: Callable[..., Measure], *arguments: Any, once: bool = False
+    ) -> Measure:
+        """Call `function(timed, folder, *arguments)` in a new process: the `median`, or `once`.
 
         It imports and sets up, works inside `with timed() as measure`, checks its output and
         returns the measure. `folder` is empty. PostgreSQL's CPU time is counted as the peer's.
@@ -63,14 +65,14 @@ class Bench:
         launcher = psutil.Process(self._launcher)
         postgres = [child.pid for child in launcher.children() if child.name() == "postgres"]
 
-        def once() -> Measure:
+        def run() -> Measure:
             with (
                 TemporaryDirectory(dir=self.folder) as folder,
                 ProcessPoolExecutor(1, get_context("spawn")) as process,
             ):
                 return process.submit(_as_peer, postgres, function, folder, arguments).result()
 
-        return self.median(once)
+        return run() if once else self.median(run)
 
     def bailee(self, *arguments: str | Path) -> str:
         """Run a `bailee` command on this installation, and return what it prints."""
@@ -80,6 +82,19 @@ class Bench:
         if done.returncode:
             raise Wrong(f"bailee {arguments[0]} ended with {done.returncode}: {done.stderr}")
         return done.stdout.strip()
+
+    def command(self, *arguments: str | Path) -> Measure:
+        """Measure a `bailee` command from start to exit. The result is what it prints."""
+        began = time.perf_counter()
+        with subprocess.Popen(
+            [*BAILEE, *arguments], env=self.environment, stdout=subprocess.PIPE, text=True
+        ) as process:
+            assert process.stdout
+            with metered([process.pid]) as measure:
+                measure.result = process.stdout.read()
+        measure.seconds = time.perf_counter() - began
+        expect(f"the status of bailee {arguments[0]}", process.returncode, 0)
+        return measure
 
     def inside(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call `function(*arguments)` in a new process that has Django set up on Bailee."""
@@ -104,6 +119,7 @@ def installed(settings: Mapping[str, str], *, scale: float, repeat: int) -> Iter
             "BAILEE_HOME": str(home.path),
             "BAILEE_ALLOWED_NETWORKS": "127.0.0.1/32",
             "PYTHONPATH": str(ROOT),  # for BAILEE_TASK_MODULES
+            "BAILEE_REQUIRE_MFA": "false",
             **settings,
         }
         command = [*BAILEE, "up", "--port", "0", "--workers", "2"]

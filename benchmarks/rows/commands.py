@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from benchmarks.api import expect
 from benchmarks.bench import Bench
-from benchmarks.meter import Measure, metered
 from benchmarks.registry import row
 from benchmarks.results import Check
 
@@ -14,12 +13,7 @@ QUICK = 0.3  # seconds
 @row("help")
 def help_text(bench: Bench) -> Iterator[Check]:
     """`bailee --help`"""
-
-    def run() -> Measure:
-        with metered([]) as measure:
-            text = bench.bailee("--help")
-        expect("web is listed", "web" in text, True)
-        return measure
-
-    seconds = bench.median(run).seconds
+    measure = bench.median(lambda: bench.command("--help"))
+    expect("verify is listed", "verify" in measure.result, True)
+    seconds = measure.seconds
     yield Check("`bailee --help`", f"{seconds:.2f} s", f"under {QUICK} s", seconds < QUICK)

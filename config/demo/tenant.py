@@ -104,6 +104,7 @@ class Tenant:
             "location": {"city": place.city, "country": place.country},
             "device": {"system": place.system, "browser": place.browser},
             "isInteractive": self._random.random() < 0.7,
+            "protocol": "OpenID Connect",
             "authentication": "password" if place == INTRUDER else "password and app",
             "risk": "high" if place == INTRUDER else "none",
             "status": {"result": "failure" if code else "success", "code": code, "reason": reason},

@@ -1,0 +1,125 @@
+"""Collecting and packaging."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import source as sources
+from benchmarks.api import expect
+from benchmarks.bench import Bench
+from benchmarks.meter import Measure
+from benchmarks.peers import collecting
+from benchmarks.registry import row
+from benchmarks.results import Check, Race
+from benchmarks.source import KEYED, SLICED, Source
+
+PAGES = 50  # in each of eight endpoints
+RAW = "a row for each raw page, in parallel"
+
+
+@row("collect")
+def collect(bench: Bench) -> Iterator[Race]:
+    """Eight endpoints with no latency, against dlt"""
+    with Source(pages=bench.size(PAGES)) as source:
+        keyless, keyed = source.connect(bench), source.connect(bench, KEYED)
+        work = f"Collect {source.records:,} records ({source.megabytes:.0f} MB)"
+        ours = bench.median(lambda: source.collect(bench, keyless))
+        raw = bench.peer(collecting.raw_pages, *_address(source), source.pages)
+        yield Race(work, ours, raw, "dlt", RAW, target=5)
+
+        ours = bench.median(lambda: source.collect(bench, keyed))
+        work = "The same, de-duplicated by `key` and charted by `time`"
+        yield Race(work, ours, raw, "dlt", RAW)
+        parsed = bench.peer(collecting.rest_api, *_address(source), source.records, once=True)
+        yield Race(work, ours, parsed, "dlt", "its `rest_api` source, tuned")
+
+
+@row("latency")
+def latency(bench: Bench) -> Iterator[Race]:
+    """The same at 100 ms a request, in slices of a day"""
+    with Source(pages=bench.size(PAGES), latency=0.1) as source:
+        connection = source.connect(bench, SLICED)
+        yield Race(
+            f"Collect {source.records:,} records at 100 ms a request",
+            bench.median(lambda: source.collect(bench, connection)),
+            bench.peer(collecting.raw_pages, *_address(source), source.pages),
+            "dlt",
+            RAW,
+            target=3,
+        )
+
+
+class Limit:
+    """Refuses a request that would be one too many in any span of `seconds`."""
+
+    def __init__(self, requests: int, seconds: int) -> None:
+        self.requests, self.seconds = requests, seconds
+        self.served = self.refused = 0
+        self._recent: deque[float] = deque(maxlen=requests)
+
+    def __call__(self) -> float:
+        now = time.monotonic()
+        if len(self._recent) == self.requests and now < self._recent[0] + self.seconds:
+            self.refused += 1
+            return math.ceil(self._recent[0] + self.seconds - now)
+        self._recent.append(now)
+        self.served += 1
+        return 0
+
+
+@row("rate-limit")
+def rate_limit(bench: Bench) -> Iterator[Check]:
+    """The same under a declared limit"""
+    limit = Limit(50, 2)
+    with Source(pages=bench.size(PAGES), latency=0.1, throttle=limit) as source:
+        declared = f"{limit.requests}/{limit.seconds}s"
+        measure = source.collect(bench, source.connect(bench, SLICED, rate_limit=declared))
+    share = limit.served / measure.seconds / (limit.requests / limit.seconds)
+    refused = limit.refused / (limit.served + limit.refused)
+    yield Check(
+        f"Collect {source.records:,} records under a limit of {declared}",
+        f"{share:.1%} of the limit from request to `completed`, {refused:.1%} refused",
+        "95% of it, under 1% refused",
+        share >= 0.95 and refused < 0.01,
+        measure,
+    )
+
+
+@row("package")
+def package(bench: Bench) -> Iterator[Race | Check]:
+    """Sign-off to delivery, against bagit and zipfile"""
+    with Source(pages=bench.size(PAGES)) as source:
+        connection = source.connect(bench)
+        ours = bench.median(
+            lambda: sources.deliver(bench, source.collect(bench, connection).result)
+        )
+    made = ours.result
+    file = bench.api.download(f"collections/{made['id']}/download/", bench.folder / "package.zip")
+    verified = bench.median(lambda: verify(bench, file, made["package_key"], source.records))
+
+    work = f"Package {source.megabytes:.0f} MB"
+    evidence = bench.home.path / "files/collections" / made["id"] / "evidence"
+    tuned = bench.peer(collecting.bag_then_zip, evidence, True)
+    yield Race(work, ours, tuned, "bagit", "SHA-256 on two cores, then `zipfile` at level 1", 2)
+    plain = bench.peer(collecting.bag_then_zip, evidence, False, once=True)
+    yield Race(work, ours, plain, "bagit", "then `zipfile`, both as they come")
+    yield Check(
+        "The size of that package",
+        f"{made['package_size'] / 1e6:.1f} MB; tuned bagit {tuned.result / 1e6:.1f} MB, "
+        f"default {plain.result / 1e6:.1f} MB",
+        "no larger than tuned",
+        made["package_size"] <= tuned.result,
+    )
+    yield Check("`bailee verify` of it", f"{verified.seconds:.2f} s", ours=verified)
+
+
+def verify(bench: Bench, package: Path, key: str, records: int) -> Measure:
+    measure = bench.command("verify", package, "--fingerprint", key)
+    expect("the verified records", f" holding {records:,} records" in measure.result, True)
+    return measure
+
+
+def _address(source: Source) -> tuple[object, ...]:
+    return source.url, source.token, list(source.logs), source.query

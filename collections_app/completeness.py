@@ -1,10 +1,13 @@
 """completeness.json: what was asked for, what was got, and every gap."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
+from django.db.models import Q
+
 from collections_app import gaps
-from collections_app.models import Collection, Endpoint
+from collections_app.models import Collection, Endpoint, Page
 from collections_app.times import rfc3339
 from core.models import Actor
 
@@ -50,6 +53,11 @@ def of_endpoint(endpoint: Endpoint) -> dict[str, Any]:
     }
 
 
+def _pages(collection: Collection, which: Q) -> Iterator[Page]:
+    for endpoint in collection.current_endpoints:
+        yield from endpoint.evidence.filter(which).iterator()
+
+
 def document(collection: Collection, *, signer: Actor, note: str) -> str:
     found = gaps.of_collection(collection)
     content = {
@@ -60,13 +68,8 @@ def document(collection: Collection, *, signer: Actor, note: str) -> str:
         "complete": not found,
         "gaps": gaps.as_json(found),
         "endpoints": [of_endpoint(endpoint) for endpoint in collection.current_endpoints],
-        "skipped": {
-            endpoint.name: list(
-                endpoint.evidence.exclude(skipped="").values_list("skipped", flat=True)
-            )
-            for endpoint in collection.current_endpoints
-            if endpoint.skipped
-        },
+        "skipped": {page.record.path: page.skipped for page in _pages(collection, ~Q(skipped=""))},
+        "masked": [page.record.path for page in _pages(collection, Q(echoes_secret=True))],
         "blind_spots": collection.definition.blind_spots,
         "sign_off": {"by": str(signer), "note": note},
     }

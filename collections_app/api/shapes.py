@@ -39,7 +39,7 @@ class EndpointSerializer(serializers.Serializer[Endpoint]):
     duplicates = serializers.IntegerField()
     outside_window = serializers.IntegerField()
     skipped = serializers.IntegerField(help_text="Parent records that rightly have nothing.")
-    echoing_pages = serializers.IntegerField(help_text="Pages that repeat a secret.")
+    echoing_pages = serializers.IntegerField(help_text="Pages in which a secret is masked.")
     earliest = serializers.DateTimeField(allow_null=True)
     latest = serializers.DateTimeField(allow_null=True)
     unreadable = serializers.CharField(allow_blank=True, help_text="From the credential check.")

@@ -159,3 +159,10 @@ def needs(auth: Auth) -> set[str]:
     """The settings and secrets without which `auth` cannot be used."""
     used = templates.placeholders(auth)
     return {name.partition(".")[0] for path, name in used if "key_id" not in path} - {"token_url"}
+
+
+def identities(auth: Auth) -> set[str]:
+    """The fields that only say who signs in. Audit logs rightly hold those."""
+    if isinstance(auth, Basic) and templates.names(auth.password):
+        return templates.names(auth.username)
+    return templates.names(auth.client_id) if isinstance(auth, ClientCredentials) else set()

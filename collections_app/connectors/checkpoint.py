@@ -51,6 +51,8 @@ class Checkpoint(msgspec.Struct, frozen=True, omit_defaults=True, tag=1, tag_fie
     place: Place = Place()
     parent_place: Place | None = Place()  # None once every parent is listed
     parents: tuple[str, ...] = ()  # those of the last parent page that are still to fetch
+    refused: tuple[str, ...] = ()  # parents put off until the others are fetched
+    last_try: bool = False  # `parents` are those that were put off
     job: str | None = None
     submitted_at: float = 0
     ready: bool = False

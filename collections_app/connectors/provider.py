@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from collections_app.connectors import templates, verdict
+from collections_app.connectors import auth, templates, verdict
 from collections_app.connectors.answer import EXCERPT, Answer
 from collections_app.connectors.checkpoint import Checkpoint
 from collections_app.connectors.definition import Definition, EndpointDefinition
@@ -39,7 +39,7 @@ class Fetched:
     fetched_at: datetime
     records: int  # 0 also for a page of parents, a query's status and a page that was repeated
     next: dict[str, Any] | None  # None only on the provider's own end signal
-    echoes_secret: bool
+    echoes_secret: bool  # which is masked in `body`
     skipped: str | None = None
 
 
@@ -64,7 +64,7 @@ class Provider:
             secrets = definition.clean_secrets(secrets)
             parts = _parts(definition.secrets, secrets)
             values = settings | secrets | parts | _parts(definition.settings, settings)
-            self._secrets = Secrets(secrets, parts)
+            self._secrets = Secrets(secrets, parts, auth.identities(definition.auth_for(values)))
             self._session = Session(definition, values, self._secrets, client)
             unfiltered = {n: f.default for n, f in definition.filters.items() if f.default}
             self._values = values | unfiltered | definition.clean_filters(filters or {})
@@ -106,7 +106,8 @@ class Provider:
                 if not endpoint.parent:
                     step.judge(answer)
             if following and following.parents:  # its records may need another permission
-                step = self._step(endpoint, since, until, following)
+                at = msgspec.structs.replace(following, last_try=True)
+                step = self._step(endpoint, since, until, at)
                 self._take(step, endpoint).body.close()
 
     @contextmanager
@@ -164,7 +165,7 @@ class Provider:
     ) -> Iterator[tuple[Answer, bool]]:
         """The answer, and whether it repeats a secret."""
         with response.content() as body:
-            echoes_secret = self._secrets.echoed_in(body)
+            masked = self._secrets.masked(body)
             answer = Answer(
                 request.url,
                 response.status,
@@ -173,7 +174,10 @@ class Provider:
                 records=step.records_pointer,
                 wanted=tuple(step.wanted()),
             )
-            del body  # or it would outlive this thread's turn with a large one
+            if echoes_secret := masked is not None:
+                response.body.write(masked)
+                response.body.seek(0)
+            del body, masked  # or they would outlive this thread's turn with a large one
             with closing(answer):
                 yield answer, echoes_secret
 

@@ -1,15 +1,16 @@
-"""Keeps secrets and tokens out of messages, recorded URLs and checkpoints."""
+"""Keeps secrets and tokens out of messages, recorded URLs, checkpoints and stored pages."""
 
 import base64
 import html
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
 HIDDEN = "[secret]"
 MAX_MESSAGE = 500
 _DISTINCT = 8  # a shorter secret turns up in ordinary text by chance
+_DISTINCT_WORD = 16  # and so does a word
 _TOKENS_KEPT = 16
 _MARK = re.compile(r"\{\{([\w. -]+):(\d)\}\}")
 _JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/nrt])+')
@@ -44,9 +45,12 @@ def _unescaped(text: str) -> str:
 
 
 class Secrets:
-    def __init__(self, secrets: Mapping[str, str], parts: Mapping[str, str]) -> None:
-        """`parts` of JSON secrets are hidden too, but may be public: an account's name."""
+    def __init__(
+        self, secrets: Mapping[str, str], parts: Mapping[str, str], identities: Collection[str]
+    ) -> None:
+        """`parts` of JSON secrets and `identities` may be an account's name, so pages keep them."""
         self._given, self._parts = dict(secrets), dict(parts)
+        self._proofs = [secret for name, secret in secrets.items() if name not in identities]
         self._tokens: list[str] = []
         self._index()
 
@@ -63,15 +67,18 @@ class Secrets:
         # No escaping changes letters and digits, so one quick search rules a secret out.
         self._needles = {
             max(re.findall(rb"[A-Za-z0-9]*", secret.encode()), key=len)[-64:]: secret
-            for secret in (*self._given.values(), *self._tokens[-2:])
-            if len(secret) >= _DISTINCT
+            for secret in (*self._proofs, *self._tokens[-2:])
+            if len(secret) >= (_DISTINCT_WORD if secret.isalpha() else _DISTINCT)
         }
 
-    def echoed_in(self, body: bytes) -> bool:
-        return any(
-            needle in body and any(form.encode() in body for form in _disguises(secret))
-            for needle, secret in self._needles.items()
-        )
+    def masked(self, body: bytes) -> bytes | None:
+        """The same JSON at the same length without the secrets, or None if it repeats none."""
+        masked = body
+        for needle, secret in self._needles.items():
+            if needle in body:
+                for form in map(str.encode, _disguises(secret)):
+                    masked = masked.replace(form, (b"9" if form.isdigit() else b"*") * len(form))
+        return None if masked == body else masked
 
     def hide(self, text: str) -> str:
         text = self._replace(text)

@@ -21,6 +21,7 @@ from collections_app.connectors.secrets import Secrets
 from collections_app.connectors.session import Request, elsewhere, pointers_of
 
 STALE_SECONDS = 300
+MOST_REFUSED_PARENTS = 50
 _ABOUT_THE_CURSOR = re.compile(r"(?i)cursor|(skip|page|next)\W?_?token|continuation|expired")
 
 
@@ -164,7 +165,12 @@ class Step:
         if first and not answer.records and answer.meets(self._endpoint.skip_when):
             words = f"{self._values['parent']}: {verdict.quote(answer)}"
             return Outcome(self._after_listing(), skipped=self._secrets.message(words))
-        self.judge(answer)
+        try:
+            self.judge(answer)
+        except Failed as refusal:
+            if not first:
+                raise
+            return self._put_off(refusal)
         if self._job:
             return Outcome(self._after_job(self._job, answer))
         place = self._after_page(answer)
@@ -175,6 +181,16 @@ class Step:
             return Outcome(at if place or parents else self._after_variant())
         following = replace(at, place=place) if place else self._after_listing()
         return Outcome(following, 0 if repeated else answer.count)
+
+    def _put_off(self, refusal: Failed) -> Outcome:
+        """One locked mailbox must not keep the others from being fetched."""
+        at = self._at
+        if at.parents and not at.last_try and len(at.refused) < MOST_REFUSED_PARENTS:
+            self._at = replace(at, refused=(*at.refused, at.parents[0]))
+            return Outcome(self._after_listing())
+        others = len(at.parents) - 1 if at.last_try and not at.parent_place else len(at.refused)
+        also = f" (and {others} more)" if others else ""
+        raise Failed(f"{self._values['parent']}{also}: {refusal}")
 
     def _after_page(self, answer: Answer) -> Place | None:
         paging, place = self._listing.pagination, self._place
@@ -232,6 +248,9 @@ class Step:
 
     def _after_variant(self) -> Checkpoint | None:
         at = self._at
+        if at.refused:
+            again = replace(at, parents=at.refused, refused=(), last_try=True)
+            return replace(again, parent_place=None, place=Place())
         if at.variant + 1 < self._variants:
             return Checkpoint(since=at.since, variant=at.variant + 1, shortfall=at.shortfall)
         return Checkpoint(shortfall=at.shortfall, finished=True) if at.shortfall else None

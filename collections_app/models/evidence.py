@@ -48,7 +48,7 @@ class Endpoint(models.Model):
     latest = models.DateTimeField(null=True, blank=True)
     histogram = models.JSONField(default=dict, blank=True)  # see reader.histogram
     skipped = models.IntegerField(default=0)  # parent records that rightly have nothing
-    echoing_pages = models.IntegerField(default=0)  # in which the provider repeats a secret
+    echoing_pages = models.IntegerField(default=0)  # in which a secret is masked
     kept_since = models.DateTimeField(null=True, blank=True)  # what an open start came to
     gaps = models.JSONField(default=list, blank=True)  # see gaps.Gap
 
@@ -109,7 +109,7 @@ class Slice(models.Model):
 
 
 class Page(models.Model):
-    """One response body, stored byte for byte."""
+    """One response body, stored byte for byte unless it repeats a secret."""
 
     endpoint = models.ForeignKey(Endpoint, models.PROTECT, db_index=False)
     slice_number = models.IntegerField()

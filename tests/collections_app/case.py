@@ -1,10 +1,11 @@
 """Acme's connection to a made-up provider, and ways to take a collection to any state."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 from django.db import transaction
 
-from collections_app import kinds
+from collections_app import kinds, reader
 from collections_app.models import Collection
 from collections_app.services import actions, connections, connectors, requesting
 from core import access, states
@@ -160,3 +161,17 @@ def system(collection, action, **arguments):
     collection = access.lock(collection, SYSTEM)
     states.apply(collection, action, actor=SYSTEM, **arguments)
     return collection
+
+
+def endpoint_of(collection, name="signins"):
+    return next(one for one in fresh(collection).current_endpoints if one.name == name)
+
+
+def records_of(collection, name="signins"):
+    """As the reader gives them to counts and reports."""
+    pages = endpoint_of(collection, name).evidence
+    return [json.loads(bytes(record)) for page in pages for record in reader.records_in(page)]
+
+
+def labels_of(collection):
+    return [event.label for event in collection.custody.all()]

@@ -183,8 +183,26 @@ def test_a_secret_in_a_link_is_sent_but_never_recorded(api):
     assert [request.query["key"] for request in api.requests] == [TOKEN, TOKEN]
     assert api.requests[1].target == link
     assert [page.echoes_secret for page in run.pages] == [True, False]
+    stars = "*" * len(quote(TOKEN, safe=""))
+    assert json.loads(run.bodies[0]) == {"items": [1], "next": f"/logs?key={stars}&p=2"}
     assert run.pages[1].url == f"{api.url}/logs?key=[secret]&p=2"
     assert "0123456789" not in json.dumps([[page.url, page.next] for page in run.pages])
+
+
+@pytest.mark.parametrize("padding", [0, 3 << 20])
+@pytest.mark.parametrize(
+    ("password", "kept"), [("hunter2-hunter2", "*" * 15), (20260101, 99999999), ("password",) * 2]
+)
+def test_a_page_keeps_the_user_name_but_not_the_password(api, password, kept, padding):
+    record = {"user": "ada@acme.example", "typed": password, "rest": "." * padding}
+    api.route("/logs", {"items": [record]})
+    provider = connect(
+        api,
+        secrets={"user": {}, "password": {}},
+        auth={"type": "basic", "username": "{user}", "password": "{password}"},
+        given={"secrets": {"user": "ada@acme.example", "password": str(password)}},
+    )
+    assert drain(provider).records == [record | {"typed": kept}]
 
 
 def test_a_saved_link_goes_on_with_a_replaced_secret(api):

@@ -48,7 +48,7 @@ def test_trying_shows_the_first_page_and_no_secret(api, attempt, options):
     result = attempt(**options)
     assert result.exit_code == 0
     assert api.requests[-1].headers["Authorization"] == f"Bearer {TOKEN}"
-    for words in ("2 records", "1 have a key", "from 2026-01-01 12:00:00", '"id": 1', "[secret]"):
+    for words in ("2 records", "1 have a key", "from 2026-01-01 12:00:00", '"id": 1', "*" * 24):
         assert words in result.stdout
     assert TOKEN not in result.output
     assert "\x9b" not in result.output

@@ -172,6 +172,25 @@ def test_a_parent_is_not_skipped_half_way_or_for_lack_of_an_id(api):
     assert "no id at /id" in str(drain(connect(api, PARENT)).error)
 
 
+@pytest.mark.parametrize(("locked", "fetched"), [(2, 58), (55, 0)])
+def test_refused_parents_wait_for_the_others_and_are_fetched_once_they_open(api, locked, fetched):
+    def logs(request):
+        user = int(request.params["id"])
+        return Reply({"message": "Locked"}, 403) if user < locked else {"items": [user]}
+
+    api.route("/users", {"items": [{"id": n} for n in range(60)]})
+    api.route("/users/{id}/logs", logs)
+    provider = connect(api, PARENT)
+    first = drain(provider)
+    assert len(first.records) == fetched
+    named = "0 (and 1 more)" if locked == 2 else "50 (and 50 more)"
+    assert str(first.error) == named + ': HTTP 403: {"message": "Locked"}'
+
+    locked = 0
+    second = drain(provider, checkpoint=first.checkpoint)
+    assert (sorted(first.records + second.records), second.error) == (list(range(60)), None)
+
+
 def test_a_probe_finds_that_a_parents_records_are_denied(api):
     api.route("/users", {"items": [{"id": "a"}]})
     api.route("/users/a/logs", Reply({"message": "No mailbox scope"}, 403))

@@ -1,0 +1,202 @@
+"""From review to the customer's download."""
+
+import hashlib
+import io
+import json
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from django.conf import settings
+from django.db import DatabaseError, connection
+from django.test import Client
+
+from collections_app.models import CustodyEvent, Page
+from collections_app.services import actions, integrity
+from core import storage
+from core.errors import Forbidden, Invalid, WrongState
+from core.models import Email, User
+from core.signing import to_pem
+from tests.collections_app.case import endpoint_of, fresh, labels_of
+from tests.collections_app.package.sample import STRANGER, resealed, run_printed_steps
+from tests.fleet import bailee, drain
+
+
+def download(api, user, collection):
+    return api(user).get(f"/api/v1/collections/{collection.pk}/download/")
+
+
+def contents(collection):
+    """The package's files, by their paths in the bag."""
+    with zipfile.ZipFile(io.BytesIO(storage.read(collection.package_file))) as package:
+        return {name.partition("/")[2]: package.read(name) for name in package.namelist()}
+
+
+def mailed(words):
+    return sorted(Email.objects.filter(subject__contains=words).values_list("to", flat=True))
+
+
+def path_of(page):
+    return settings.HOME / "files" / page.file
+
+
+def test_the_customer_downloads_a_bag_that_standard_tools_accept(case, api, tmp_path):
+    collection = case.reach("delivered", case_reference="IR-7\nForged: yes")
+    link = download(api, case.cast.customer, collection)["Location"]
+    package = b"".join(Client().get(link).streaming_content)
+    part = Client().get(link, headers={"Range": "bytes=100-199"})
+
+    assert hashlib.sha256(package).hexdigest() == collection.package_sha256
+    assert (part.status_code, b"".join(part.streaming_content)) == (206, package[100:200])
+    assert labels_of(collection)[-1] == "Package downloaded"
+    zipfile.ZipFile(io.BytesIO(package)).extractall(tmp_path)
+    (folder,) = tmp_path.iterdir()
+    subprocess.run([sys.executable, "-m", "bagit", "--validate", folder], check=True)
+    steps = run_printed_steps(folder)
+    assert [step.returncode for step in steps] == [0] * 4
+    assert steps[0].stdout.startswith(collection.package_key)
+
+
+def test_bailee_verify_fails_for_each_kind_of_tampering(case, tmp_path):
+    collection = case.reach("delivered")
+    files = contents(collection)
+    page = next(path for path in files if "/evidence/" in path)
+    custody = files["data/custody.jsonl"].replace(b"analyst@", b"someone@")
+    their_key = to_pem([STRANGER.public_key()]) + files["signing-key.pem"]
+    packages = {
+        "OK": files,
+        f"{page} ": files | {page: files[page].replace(b"s1", b"s9")},
+        "data/more.txt": files | {"data/more.txt": b"more"},
+        page: {path: files[path] for path in files if path != page},
+        "data/custody.jsonl": files | {"data/custody.jsonl": custody},
+        "signed": resealed(files | {"signing-key.pem": their_key}, STRANGER),
+    }
+    (keys := tmp_path / "keys.pem").write_bytes(Client().get("/signing-keys.pem").content)
+
+    for words, package in packages.items():
+        with zipfile.ZipFile(tmp_path / "package.zip", "w") as archive:
+            for path, content in package.items():
+                archive.writestr(f"bag/{path}", content)
+        result = bailee("verify", tmp_path / "package.zip", "--key", keys)
+        assert result.returncode == (words != "OK")
+        assert words in result.stdout + result.stderr
+
+
+def test_a_gap_needs_a_note_and_both_go_into_the_package(case):
+    collection = actions.review(case.reach("partial"), actor=case.cast.analyst)
+    with pytest.raises(Invalid, match="has gaps"):
+        actions.sign_off(collection, actor=case.cast.analyst, note="  ")
+    actions.sign_off(collection, actor=case.cast.analyst, note="The licence lacks users.")
+
+    stated = json.loads(contents(case.settle(collection))["data/completeness.json"])
+    assert (stated["complete"], stated["sign_off"]["note"]) == (False, "The licence lacks users.")
+    (gap,) = stated["gaps"]
+    assert (gap["endpoint"], "Insufficient privileges" in gap["reason"]) == ("users", True)
+
+
+def test_an_organisation_can_require_that_the_signer_is_not_the_requester(case):
+    case.cast.acme.needs_second_analyst = True
+    case.cast.acme.save()
+    collection = case.reach("reviewing")
+    with pytest.raises(Forbidden, match="another analyst"):
+        actions.sign_off(collection, actor=case.cast.analyst)
+    assert actions.sign_off(collection, actor=case.cast.colleague).state == "signed_off"
+
+
+def test_a_rejected_round_is_kept_but_left_out_of_the_package(case):
+    collection = case.reach("reviewing")
+    rejected = list(Page.objects.all())
+    with pytest.raises(Invalid, match="Say why"):
+        actions.reject(collection, actor=case.cast.analyst)
+    actions.reject(collection, actor=case.cast.analyst, note="Wrong tenant")
+    case.users = [{"id": "right"}]
+    actions.requeue(collection, actor=case.cast.analyst)
+
+    files = contents(case.deliver(case.settle(collection)))
+    users = [json.loads(files[path])["items"] for path in files if "/evidence/users/" in path]
+    assert users == [case.users]
+    assert all(path_of(page).exists() for page in rejected)
+    assert Page.objects.count() == 2 * len(rejected)
+
+
+@pytest.mark.parametrize("harm", ["changed", "removed", "changed with its row"])
+def test_evidence_that_differs_from_the_chain_is_not_delivered(case, harm):
+    collection = case.reach("signed_off")
+    page = endpoint_of(collection).evidence.first()
+    original = path_of(page).read_bytes()
+    forged = original.replace(b"s1", b"s9")
+    path_of(page).unlink()
+    if harm != "removed":
+        path_of(page).write_bytes(forged)
+    if harm == "changed with its row":
+        Page.objects.filter(pk=page.pk).update(sha256=hashlib.sha256(forged).hexdigest())
+    integrity.request_check(collection, actor=case.cast.analyst)
+
+    stuck = case.settle(collection)
+    assert (stuck.state, stuck.package_file) == ("signed_off", "")
+    assert "signins" in stuck.error_message
+    assert case.cast.colleague.email in mailed("Needs attention")
+    assert not mailed("Ready to download")
+    assert collection.custody.get(type="integrity_checked").event["details"]["intact"] is False
+
+    path_of(page).write_bytes(original)
+    page.save()
+    actions.repackage(collection, actor=case.cast.analyst)
+    assert case.settle(collection).state == "delivered"
+    integrity.request_check(collection, actor=case.cast.analyst)
+    drain()
+    assert collection.custody.last().event["details"] == {"intact": True}
+
+
+def test_a_collection_beyond_repair_can_be_archived(case):
+    collection = case.reach("signed_off")
+    with pytest.raises(WrongState):
+        actions.archive(collection, actor=case.cast.analyst)
+    path_of(Page.objects.first()).unlink()
+    drain()
+    actions.archive(collection, actor=case.cast.analyst, note="The disk is gone")
+    assert labels_of(collection)[-2:] == ["Packaging failed", "Collection archived"]
+    assert actions.available(fresh(collection), case.cast.analyst) == []
+
+
+def test_only_named_recipients_are_told_and_can_download(case, api):
+    counsel = User.objects.create(email="counsel@acme.example", role="customer")
+    counsel.organizations.add(case.cast.acme)
+    collection = case.reach("delivered", recipients=["Counsel@acme.example"])
+
+    assert mailed("Ready to download") == [counsel.email]
+    people = [counsel, case.cast.customer, case.cast.analyst, case.cast.other_customer]
+    assert [download(api, one, collection).status_code for one in people] == [302, 403, 302, 404]
+
+
+def test_the_email_has_the_hash_and_no_signed_link(case, mailoutbox):
+    collection = case.reach("delivered")
+    (message,) = [mail for mail in mailoutbox if "Ready to download" in mail.subject]
+    assert message.to == [case.cast.customer.email]
+    assert collection.package_sha256 in message.body
+    links = {word for word in message.body.split() if word.startswith("http")}
+    assert links == {f"{settings.URL}/collections/{collection.pk}/"}
+
+
+def test_there_is_no_download_before_delivery(case, api):
+    assert download(api, case.cast.customer, case.reach("signed_off")).status_code == 409
+
+
+@pytest.mark.parametrize("change", ["UPDATE {} SET type = ''", "DELETE FROM {}", "TRUNCATE {}"])
+def test_the_custody_table_refuses_changes(case, change):
+    case.request()
+    with pytest.raises(DatabaseError), connection.cursor() as cursor:
+        cursor.execute(change.format(CustodyEvent._meta.db_table))
+
+
+def test_an_event_changed_past_the_trigger_is_detected_and_stops_delivery(case):
+    collection = case.reach("signed_off")
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "BEGIN; SET LOCAL session_replication_role = replica;"
+            f"UPDATE {CustodyEvent._meta.db_table} SET body = replace(body, 'January', 'June');"
+            "COMMIT"
+        )
+    assert "event 1" in integrity.chain_fault(collection).lower()
+    assert case.settle(collection).state == "signed_off"

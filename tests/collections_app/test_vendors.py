@@ -1,0 +1,132 @@
+"""Each shipped connector from credential check to verified package, and where secrets end up."""
+
+import base64
+import io
+import json
+import zipfile
+from urllib.parse import quote
+
+import pytest
+from django.conf import settings
+from django.db import connection
+
+from collections_app import gaps
+from collections_app.package.verifier import verify
+from collections_app.services import actions
+from core import broker, storage
+from tests.collections_app.case import (
+    SIGNINS,
+    TOKEN,
+    USERS,
+    endpoint_of,
+    fresh,
+    records_of,
+)
+from tests.collections_app.connectors.vendors import VENDORS
+from tests.fleet import eventually
+from tests.stand_in import Reply
+
+
+def canonical(records):
+    return sorted(json.dumps(record, sort_keys=True) for record in records)
+
+
+def everything_kept(collection):
+    """The database, Redis, mail, every stored file and the package's contents."""
+    with connection.cursor() as cursor:
+        for table in connection.introspection.table_names():
+            cursor.execute(f'SELECT whole::text FROM "{table}" whole')
+            yield from ((table, row.encode()) for (row,) in cursor)
+    redis = broker.client()
+    redis.config_set("rdbcompression", "no")
+    yield from ((key, key + (redis.dump(key) or b"")) for key in redis.scan_iter())
+    for folder in ("mail", f"files/{collection.folder}"):
+        files = (settings.HOME / folder).rglob("*")
+        yield from ((file, file.read_bytes()) for file in files if file.is_file())
+    with zipfile.ZipFile(io.BytesIO(storage.read(collection.package_file))) as package:
+        yield from ((name, package.read(name)) for name in package.namelist())
+
+
+def leaks(secrets, places):
+    spellings = [
+        spelling
+        for secret in secrets
+        for spelling in (secret, quote(secret, safe=""), base64.b64encode(secret.encode()).decode())
+    ]
+    return [name for name, data in places if any(one.encode() in data for one in spellings)]
+
+
+@pytest.mark.parametrize("name", VENDORS)
+def test_a_shipped_connector_runs_from_credential_check_to_verified_package(case, name):
+    with VENDORS[name]() as vendor:
+        case.connect(document=vendor.document, settings=vendor.settings, secrets=vendor.secrets)
+        collection = case.collect(since=vendor.since, until=vendor.until)
+
+    assert (collection.state, gaps.of_collection(collection)) == ("completed", [])
+    for endpoint in collection.current_endpoints:
+        expected = vendor.expected[endpoint.name]
+        assert canonical(records_of(collection, endpoint.name)) == canonical(expected)
+        assert (endpoint.records, endpoint.outside_window) == (len(expected), 0)
+        assert not endpoint.unreadable
+
+    collection = case.deliver(collection)
+    package = io.BytesIO(storage.read(collection.package_file))
+    assert verify(package, [collection.package_key]).trusted
+    lines = [
+        max(secret.replace("\\n", "\n").split(), key=len) for secret in vendor.secrets.values()
+    ]
+    assert leaks([*lines, *vendor.issued], everything_kept(collection)) == []
+
+
+def test_a_run_with_failures_that_quote_the_secrets_leaves_none_anywhere(case, fleet, capfd, api):
+    access_token = "at-0f9e8d7c6b5a49382716"
+
+    def quoting(status):
+        def reply(request):
+            seen = {"url": request.target, "headers": dict(request.headers), "secret": TOKEN}
+            return Reply({"message": "Not like this", "seen": seen}, status)
+
+        return reply
+
+    def linking(request):
+        link = None if "more" in request.query else f"/linked?more=1&key={quote(TOKEN, safe='')}"
+        return {"items": [{"asked_with": request.headers["Authorization"]}], "next": link}
+
+    provider = case.provider
+    provider.route("POST /token", quoting(400), {"access_token": access_token})
+    provider.route("/me", *[quoting(401)] * 9, {})
+    provider.route("/users", quoting(403))
+    provider.route("/signins", quoting(500), quoting(500), quoting(429), case.list_signins)
+    provider.route("/linked", linking)
+    linked = {"name": "linked", "path": "/linked", "records": "/items"}
+    case.inline = False
+    case.connect(
+        SIGNINS,
+        USERS | {"params": {"key": "{token}"}},
+        linked | {"pagination": {"type": "next_url", "at": "/next"}},
+        auth={
+            "type": "oauth2_client_credentials",
+            "token_url": f"{provider.url}/token",
+            "client_id": "bailee",
+            "client_secret": "{token}",
+        },
+    )
+    fleet.start("tick")
+    fleet.start("worker")
+
+    collection = case.collect()
+    assert "Not like this" in collection.error_message
+    actions.revalidate(collection, actor=case.cast.analyst)
+    assert case.settle(collection).state == "partial"
+    assert "Not like this" in endpoint_of(collection, "users").error
+    collection = case.deliver(collection)
+    eventually(lambda: list((settings.HOME / "mail").glob("*.eml")))
+
+    analyst = api(case.cast.analyst)
+    paths = ["collections/", f"collections/{collection.pk}/custody/", "connections/"]
+    shown = [(path, analyst.get(f"/api/v1/{path}").content) for path in paths]
+    logs = ("logs", "".join(capfd.readouterr()).encode())
+    places = [*everything_kept(fresh(collection)), *shown, logs]
+    assert leaks([TOKEN, access_token], places) == []
+    assert len(leaks(["Not like this"], places)) > 5  # the search can find what is there
+    assert len(json.loads(collection.completeness_json)["masked"]) == 2

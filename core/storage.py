@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import posixpath
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -14,15 +15,21 @@ from typing import IO, TYPE_CHECKING, Any, BinaryIO, cast
 
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage, default_storage
+from django.db import connection
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 BLOCK = 1 << 20
+BACKUP_LOCK = int.from_bytes(b"backup")  # an advisory lock in PostgreSQL
 
 
 class StorageUnavailable(Exception):
     """Our own storage is full or away. That is an outage, and no fault of the work at hand."""
+
+
+class BackupRunning(StorageUnavailable):
+    """Nothing can be deleted for now: the backup's copy of the database may name it."""
 
 
 @dataclass(frozen=True)
@@ -94,27 +101,36 @@ def read(name: str) -> bytes:
         return file.read()
 
 
+def check_no_backup() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_xact_lock_shared(%s)", [BACKUP_LOCK])
+        if not cursor.fetchone()[0]:
+            raise BackupRunning("Files are not deleted while a backup runs.")
+
+
 def delete(name: str) -> None:
+    """In a job, once the change that lets the file go has committed. A backup puts the job off."""
+    check_no_backup()
     with _outages():
         default_storage.delete(name)
 
 
 def discard(name: str) -> None:
-    """Delete a file that no row names. If that fails, a later sweep finds it."""
-    with suppress(StorageUnavailable):
-        delete(name)
+    """Delete a file that no row ever named. If that fails, a later sweep finds it."""
+    with suppress(StorageUnavailable), _outages():
+        default_storage.delete(name)
 
 
 def walk(folder: str) -> Iterator[str]:
-    """The name of every file under `folder`."""
+    """The name of every file under `folder`, or of every file if that is empty."""
     try:
         with _outages():
             folders, files = default_storage.listdir(folder)
     except FileNotFoundError:
         return
-    yield from (f"{folder}/{file}" for file in files)
+    yield from (posixpath.join(folder, file) for file in files)
     for inner in folders:
-        yield from walk(f"{folder}/{inner}")
+        yield from walk(posixpath.join(folder, inner))
 
 
 def modified(name: str) -> datetime:

@@ -25,6 +25,7 @@ def sweep(folder: str, *, named: Callable[[list[str]], Collection[str]], evidenc
                 clean = False
                 continue
             if evidence:
+                storage.check_no_backup()  # or each try would leave another copy
                 with storage.open_file(name) as file:
                     path = PurePosixPath(name)
                     storage.put(f"{QUARANTINE}/{path.parent}", f"-{path.name}", file)

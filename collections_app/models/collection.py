@@ -10,6 +10,7 @@ from django_fsm import FSMField, transition
 from collections_app.connectors.definition import Definition
 from collections_app.models.connection import Connection, definition_of
 from collections_app.models.custody import CustodyEvent
+from core.errors import Gone
 from core.models import Actor, User
 from core.roles import ActorType
 from core.states import Change, StateMachine, by
@@ -46,7 +47,7 @@ ANALYST_OR_CUSTOMER = by(ActorType.ANALYST, ActorType.CUSTOMER)
 
 class Collection(StateMachine):
     event_prefix = "collection"
-    also_emits = ("pending", "packaging_failed")
+    also_emits = ("pending", "packaging_failed", "purged")
 
     connection = models.ForeignKey(Connection, models.PROTECT, related_name="collections")
     name = models.CharField(max_length=200)
@@ -68,6 +69,9 @@ class Collection(StateMachine):
     error_message = models.TextField(blank=True)  # in `error`, or why packaging failed
     paused_until = models.DateTimeField(null=True, blank=True)
     archived_at = models.DateTimeField(null=True, blank=True)
+    held_at = models.DateTimeField(null=True, blank=True)  # on legal hold since
+    hold_reason = models.TextField(blank=True)  # for staff only
+    purged_at = models.DateTimeField(null=True, blank=True)  # its files are gone, or going
 
     completeness_json = models.TextField(blank=True, editable=False)  # as it was signed off
     package_file = models.CharField(max_length=200, blank=True)
@@ -170,6 +174,11 @@ class Collection(StateMachine):
     @property
     def folder(self) -> str:
         return f"collections/{self.pk}"
+
+    def check_kept(self) -> None:
+        """Call it before giving anyone its records."""
+        if self.purged_at:
+            raise Gone(f"This collection's evidence was purged on {self.purged_at:%Y-%m-%d}.")
 
     def is_recipient(self, actor: Actor) -> bool:
         """Whether a member may have its records: staff always, a customer once it is delivered."""

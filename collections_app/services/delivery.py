@@ -14,6 +14,7 @@ from core.storage import Stored
 def download(collection: Collection, *, actor: Actor) -> str:
     """A short-lived link. Giving one out is on record."""
     collection = access.lock(collection, actor)
+    collection.check_kept()
     if collection.state != State.DELIVERED:
         raise WrongState(f"There is no package yet: the collection's state is {collection.state}.")
     if not collection.is_recipient(actor):

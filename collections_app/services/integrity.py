@@ -30,6 +30,7 @@ def request_check(collection: Collection, *, actor: Actor) -> Collection:
     """Have an RQ worker hash every file again. The result is an `integrity_checked` event."""
     collection = access.lock(collection, actor)
     access.require(actor, STAFF, "check a collection's integrity")
+    collection.check_kept()
     collection.record("integrity_check_requested", actor=actor)
     work.add(kinds.INSPECT, collection.pk)
     live.publish(collection)

@@ -38,6 +38,7 @@ def _record_view(endpoint: Endpoint, actor: User) -> None:
     """Once a sitting, and without the search words: the customer reads the chain too."""
     access.require(actor, STAFF, "browse evidence")
     collection = access.lock(endpoint.collection, actor)
+    collection.check_kept()
     details = {"endpoint": endpoint.name, "round": endpoint.round}
     for view in collection.custody.filter(type="evidence_viewed").reverse().iterator(50):
         if view.at < timezone.now() - ONE_SITTING:

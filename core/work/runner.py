@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import InterfaceError, OperationalError, close_old_connections
 from redis import RedisError
 
-from core.storage import StorageUnavailable
+from core.storage import BackupRunning, StorageUnavailable
 from core.text import storable
 from core.work import heartbeat
 from core.work.kinds import KINDS, Kind, Retry, backoff
@@ -33,10 +33,14 @@ def run(work_id: str) -> None:
     except LeaseLost:
         pass
     except OUTAGES as error:
-        logger.warning("%s %s will run again: %s", lease.kind, lease.subject, error)
+        delay = settings.RETRY_BASE_SECONDS
+        if isinstance(error, BackupRunning):
+            delay = settings.LEASE_SECONDS
+        else:
+            logger.warning("%s %s will run again: %s", lease.kind, lease.subject, error)
         close_old_connections()
         with suppress(LeaseLost, *OUTAGES):  # failing that, the lease runs out
-            lease.release(delay=settings.RETRY_BASE_SECONDS, error=storable(str(error)))
+            lease.release(delay=delay, error=storable(str(error)))
     finally:
         faulthandler.cancel_dump_traceback_later()
 

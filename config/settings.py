@@ -56,6 +56,9 @@ INSTALLED_APPS = [
     "django.forms",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "django_filters",
     "drf_spectacular",
     "drf_spectacular_sidecar",
@@ -75,6 +78,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
+    "core.sign_in.second_step.Gate",
     "core.refusals.RefusalMiddleware",
 ]
 
@@ -182,7 +186,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 LOGIN_URL = "account_login"
-ACCOUNT_ADAPTER = "core.sign_in.Adapter"
+ACCOUNT_ADAPTER = "core.sign_in.adapters.Accounts"
 ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
@@ -191,6 +195,31 @@ ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
 ACCOUNT_EMAIL_SUBJECT_PREFIX = ""
 ACCOUNT_LOGIN_ON_PASSWORD_RESET = True
 ACCOUNT_SESSION_REMEMBER = True
+
+# Only a plain no turns it off, so that a typing mistake leaves it on.
+REQUIRE_MFA = env("BAILEE_REQUIRE_MFA", default="").lower() not in {"0", "false", "no", "off"}
+MFA_ADAPTER = "core.sign_in.adapters.Authenticators"
+MFA_ALLOW_UNVERIFIED_EMAIL = True
+MFA_TOTP_ISSUER = OPERATOR_NAME
+MFA_TOTP_TOLERANCE = 1  # the code before or after, for a phone whose clock is a little off
+
+SOCIALACCOUNT_ADAPTER = "core.sign_in.oidc.Adapter"
+SOCIALACCOUNT_PROVIDERS: dict[str, Any] = {"openid_connect": {"APPS": []}}
+if _issuer := env("BAILEE_OIDC_ISSUER", default=""):
+    _domains = env.list("BAILEE_OIDC_TRUSTED_DOMAINS", default=[])
+    SOCIALACCOUNT_PROVIDERS["openid_connect"]["APPS"].append(
+        {
+            "provider_id": "sso",
+            "name": env("BAILEE_OIDC_NAME", default="single sign-on"),
+            "client_id": env("BAILEE_OIDC_CLIENT_ID"),
+            "secret": env("BAILEE_OIDC_CLIENT_SECRET"),
+            "settings": {
+                "server_url": _issuer.rstrip("/"),
+                "oauth_pkce_enabled": True,
+                "verified_email": [domain.strip() for domain in _domains],
+            },
+        }
+    )
 
 # The API
 

@@ -9,6 +9,7 @@ class CoreConfig(AppConfig):
 
     def ready(self) -> None:
         from core.installation import prepare
+        from core.sign_in import receivers  # noqa: F401
 
         post_migrate.connect(prepare, sender=self)
         autodiscover_modules("jobs")  # each app's kinds of work, tick duties and subscribers

@@ -28,7 +28,7 @@ class RefusalMiddleware:
 
 
 def refused(request: HttpRequest, status: int, message: str) -> HttpResponse:
-    if _is_api(request):
+    if is_api(request):
         return problem_response(status, message)
     context = {"title": HTTPStatus(status).phrase.capitalize(), "message": message}
     return render(request, "portal/refused.html", context, status=status)
@@ -39,12 +39,12 @@ def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpR
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    if _is_api(request):
+    if is_api(request):
         return problem_response(500, FAULT)
     # Without the request, whose user may need the very database that failed.
     page = render_to_string("portal/refused.html", {"title": "Server error", "message": FAULT})
     return HttpResponse(page, status=500)
 
 
-def _is_api(request: HttpRequest) -> bool:
+def is_api(request: HttpRequest) -> bool:
     return request.path.startswith("/api/")

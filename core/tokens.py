@@ -18,17 +18,21 @@ MOST_DAYS = 730
 
 
 @transaction.atomic
-def create(*, actor: Actor, user: User, name: str = "", days: int = 90) -> str:
+def create(
+    *, actor: Actor, user: User, name: str = "", days: int = 90, scope: str = ApiToken.Scope.WRITE
+) -> str:
     """Returns the token, which cannot be read again."""
     if user != actor:
         access.require(actor, ADMINS, "make a token for someone else")
     if not 1 <= days <= MOST_DAYS:
         raise Invalid({"days": f"A token lasts from 1 to {MOST_DAYS} days."})
+    if scope == ApiToken.Scope.METRICS and user.role not in ADMINS:
+        raise Invalid({"scope": "Only an admin's token can read the metrics."})
     secret = f"bailee_{secrets.token_urlsafe(32)}"
     expires_at = timezone.now() + timedelta(days=days)
-    token = ApiToken(user=user, name=name, sha256=_hash(secret), expires_at=expires_at)
+    token = ApiToken(user=user, name=name, scope=scope, sha256=_hash(secret), expires_at=expires_at)
     save_valid(token)
-    audit.record(token, "created", actor=actor, details={"days": days})
+    audit.record(token, "created", actor=actor, details={"days": days, "scope": scope})
     return secret
 
 
@@ -47,8 +51,13 @@ def usable() -> QuerySet[ApiToken]:
     )
 
 
-def find(secret: str) -> ApiToken | None:
-    return usable().select_related("user").filter(sha256=_hash(secret)).first()
+def use(secret: str) -> ApiToken | None:
+    """Find a token, and note its use at most once a minute, so that reading seldom writes."""
+    token = usable().select_related("user").filter(sha256=_hash(secret)).first()
+    now = timezone.now()
+    if token and (not token.last_used_at or now - token.last_used_at > timedelta(minutes=1)):
+        ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
+    return token
 
 
 def _hash(secret: str) -> str:

@@ -1,9 +1,9 @@
 from csp.constants import UNSAFE_INLINE
 from csp.decorators import csp_update
-from django.urls import include, path, re_path
+from django.urls import include, path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
-from core import downloads, refusals, views
+from core import downloads, views
 
 api_docs = csp_update({"style-src": [UNSAFE_INLINE]})(
     SpectacularSwaggerSplitView.as_view(url_name="api-schema")
@@ -16,7 +16,5 @@ urlpatterns = [
     path("download/<token>", downloads.serve, name="download"),
     path("api/schema/", SpectacularJSONAPIView.as_view(), name="api-schema"),
     path("api/docs/", api_docs, name="api-docs"),
-    # An address names its user in signed records, so nobody changes their own.
-    re_path(r"^accounts/(?:email|confirm-email)/", refusals.not_found),
-    path("accounts/", include("allauth.account.urls")),
+    path("accounts/", include("core.sign_in.urls")),
 ]

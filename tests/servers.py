@@ -35,6 +35,7 @@ def pytest_load_initial_conftests(early_config):
         BAILEE_HOME=str(home.path),
         BAILEE_URL=f"http://127.0.0.1:{free_port()}",
         BAILEE_ALLOWED_NETWORKS="127.0.0.0/8",
+        BAILEE_REQUIRE_MFA="false",  # the tests of sign-in turn it on
         BAILEE_LEASE_SECONDS="4",
         BAILEE_TICK_SECONDS="0.2",
         BAILEE_RETRY_BASE_SECONDS="0.02",

@@ -12,14 +12,18 @@ def token() -> None:
 @click.argument("email")
 @click.option("--name", default="", help="What the token is for.")
 @click.option("--days", default=90, show_default=True, help="Days until it expires.")
-def create(email: str, name: str, days: int) -> None:
+@click.option(
+    "--scope",
+    default="write",
+    show_default=True,
+    type=click.Choice(["write", "read", "metrics"]),
+    help="All that the user can do, only reading, or only /metrics.",
+)
+def create(email: str, name: str, days: int, scope: str) -> None:
     """Print a new API token for a user."""
     with installation():
-        from core import tokens
-        from core.models import User
+        from core import accounts, tokens
         from core.roles import SYSTEM
 
-        user = User.objects.filter(email=email.strip().lower(), is_active=True).first()
-        if user is None:
-            raise click.ClickException(f"There is no active user {email}.")
-        click.echo(tokens.create(actor=SYSTEM, user=user, name=name, days=days))
+        user = accounts.by_email(email)
+        click.echo(tokens.create(actor=SYSTEM, user=user, name=name, days=days, scope=scope))

@@ -34,3 +34,16 @@ def add(email: str, role: str, slugs: tuple[str, ...]) -> None:
             )
         click.echo(f"Added {added.email}. This link sets their password:", err=True)
         click.echo(accounts.password_link(added))
+
+
+@user.command()
+@click.argument("email")
+def reset(email: str) -> None:
+    """End a user's password, authenticator, sessions and tokens, and print a new link."""
+    with installation():
+        from core import accounts
+        from core.roles import SYSTEM
+
+        user = accounts.reset_sign_in(accounts.by_email(email), actor=SYSTEM)
+        click.echo(f"Reset {user.email}. This link sets their password:", err=True)
+        click.echo(accounts.password_link(user))

@@ -1,17 +1,19 @@
 from functools import partial
 from typing import Any
 
+from allauth.mfa.models import Authenticator
 from django import forms
 from django.contrib import admin, messages
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from core import access, accounts, audit, tokens
-from core.admin.base import Admin, OrganizationFilter
+from core.admin.base import Admin, OrganizationFilter, page
 from core.forms import posted, submit
 from core.models import ApiToken, Organization, User
 from core.roles import ADMINS, STAFF, Role
+from core.sign_in.portal import TokenForm
 from core.templatetags.bailee import when
 
 
@@ -23,12 +25,17 @@ class OrganizationForm(forms.Form):
         required=False,
         help_text="Whoever requested a collection cannot sign it off.",
     )
+    needs_mfa = forms.BooleanField(
+        label="Needs two-step sign-in",
+        required=False,
+        help_text="Its customers must sign in with an authenticator app.",
+    )
 
 
 @admin.register(Organization)
 class OrganizationAdmin(Admin[Organization]):
     adders = ADMINS
-    list_display = ["name", "slug", "needs_second_analyst", "created"]
+    list_display = ["name", "slug", "needs_second_analyst", "needs_mfa", "created"]
     search_fields = ["name", "slug"]
     ordering = ["name"]
 
@@ -76,7 +83,7 @@ class UserForm(forms.Form):
 @admin.register(User)
 class UserAdmin(Admin[User]):
     adders = STAFF
-    list_display = ["email", "name", "role", "is_active"]
+    list_display = ["email", "name", "role", "is_active", "two_step", "last_sign_in"]
     list_filter = ["role", "is_active", ("organizations", OrganizationFilter)]
     search_fields = ["email", "name"]
     ordering = ["email"]
@@ -107,27 +114,66 @@ class UserAdmin(Admin[User]):
             title=entity.email,
             button="Save",
             entity=entity,
-            context={"history": audit.history(entity)},
+            template="admin/core/user.html",
+            context={"history": audit.history(entity).reverse()[:50]},
         )
 
+    @page("reset/")
+    def reset(self, request: HttpRequest, user: User) -> HttpResponse:
+        actor = access.user_of(request)
+        access.require(actor, ADMINS, "reset a user's sign-in")
 
-class TokenForm(forms.Form):
+        @transaction.atomic
+        def reset_and_tell() -> User:
+            fresh = accounts.reset_sign_in(user, actor=actor)
+            accounts.welcome(fresh, because="An admin has reset your sign-in.")
+            messages.success(request, f"An email is queued that lets {user} set a password.")
+            return fresh
+
+        intro = (
+            "Their password, authenticator, sessions, API tokens and link to single sign-on stop "
+            "working. They get an email that lets them start again, so first make sure that they "
+            "asked, and that their mailbox is safe."
+        )
+        return self.form_page(
+            request,
+            forms.Form(**posted(request)),
+            reset_and_tell,
+            title=f"Reset the sign-in of {user}",
+            button="Reset",
+            entity=user,
+            context={"intro": intro},
+        )
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        apps = Authenticator.objects.filter(user=OuterRef("pk"))
+        return super().get_queryset(request).annotate(has_app=Exists(apps))
+
+    @admin.display(boolean=True, description="Two-step", ordering="has_app")
+    def two_step(self, user: Any) -> bool:
+        return bool(user.has_app)
+
+    @admin.display(description="Last sign-in", ordering="last_login")
+    def last_sign_in(self, user: User) -> str:
+        return when(user.last_login)
+
+
+class AnyonesTokenForm(TokenForm):
+    field_order = ["user"]
     user = forms.ModelChoiceField[User](None, label="Acts as")
-    name = forms.CharField(max_length=200, label="What it is for")
-    days = forms.IntegerField(initial=90, label="Days until it expires")
 
 
 @admin.register(ApiToken)
 class TokenAdmin(Admin[ApiToken]):
     adders = STAFF
-    list_display = ["__str__", "created", "expires", "revoked"]
+    list_display = ["__str__", "scope", "created", "last_used", "expires", "revoked"]
     list_select_related = ["user"]
     search_fields = ["name", "user__email"]
     actions = ["revoke"]
 
     def add(self, request: HttpRequest) -> HttpResponse:
         actor = access.user_of(request)
-        form = TokenForm(**posted(request), initial={"user": actor})
+        form = AnyonesTokenForm(actor, **posted(request), initial={"user": actor})
         users = User.objects.filter(is_active=True)
         fields: dict[str, Any] = form.fields
         fields["user"].queryset = users if actor.role in ADMINS else users.filter(pk=actor.pk)
@@ -140,6 +186,10 @@ class TokenAdmin(Admin[ApiToken]):
     def revoke(self, request: HttpRequest, rows: QuerySet[ApiToken]) -> None:
         act = partial(tokens.revoke, actor=access.user_of(request))
         self.for_each(request, rows, act, done="revoked")
+
+    @admin.display(ordering="last_used_at")
+    def last_used(self, token: ApiToken) -> str:
+        return when(token.last_used_at)
 
     @admin.display(ordering="expires_at")
     def expires(self, token: ApiToken) -> str:

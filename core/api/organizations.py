@@ -10,7 +10,7 @@ from core.models import Organization
 class OrganizationSerializer(serializers.ModelSerializer[Organization]):
     class Meta:
         model = Organization
-        fields = ["id", "slug", "name", "needs_second_analyst", "created_at"]
+        fields = ["id", "slug", "name", "needs_second_analyst", "needs_mfa", "created_at"]
         read_only_fields = fields
 
 
@@ -18,6 +18,7 @@ class NewOrganization(Input):
     slug = serializers.SlugField(max_length=50)
     name = serializers.CharField(max_length=200)
     needs_second_analyst = serializers.BooleanField(default=False)
+    needs_mfa = serializers.BooleanField(default=False)
 
 
 class Organizations(Creatable[Organization]):

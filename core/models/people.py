@@ -20,6 +20,11 @@ class Organization(Entity):
         default=False,
         help_text="Whoever requested a collection cannot sign it off.",
     )
+    needs_mfa = models.BooleanField(
+        "needs two-step sign-in",
+        default=False,
+        help_text="Its customers must sign in with an authenticator app.",
+    )
 
     class Meta:
         verbose_name = "organisation"
@@ -88,10 +93,19 @@ class ApiToken(Entity):
 
     readers = EVERYONE
 
+    class Scope(models.TextChoices):
+        """How much of what its user may do."""
+
+        READ = "read", "Only read"
+        WRITE = "write", "Read and write"
+        METRICS = "metrics", "Only read /metrics"
+
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=200, blank=True)
     sha256 = models.CharField(max_length=64, unique=True, editable=False)
+    scope = models.CharField(max_length=20, choices=Scope, default=Scope.WRITE)
     expires_at = models.DateTimeField("expires")
+    last_used_at = models.DateTimeField("last used", null=True, blank=True)  # to the minute
     revoked_at = models.DateTimeField("revoked", null=True, blank=True)
 
     class Meta:

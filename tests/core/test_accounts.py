@@ -118,7 +118,9 @@ def test_an_admin_adds_and_changes_people_through_forms(cast, signed_in):
     user = User.objects.get(email="new@acme.example")
     assert (user.role, user.organizations.count()) == ("producer", 0)
     assert Email.objects.get().to == user.email
-    made = client.post("/admin/core/apitoken/add/", {"user": user.pk, "name": "CI", "days": 5})
+    made = client.post(
+        "/admin/core/apitoken/add/", {"user": user.pk, "name": "CI", "days": 5, "scope": "read"}
+    )
     assert "bailee_" in made.text
 
 

@@ -1,25 +1,31 @@
-"""How Bailee uses django-allauth."""
+"""What allauth asks the project about passwords and authenticators."""
 
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
+from allauth.mfa.adapter import DefaultMFAAdapter
 from django.conf import settings
 from django.http import HttpRequest
 from django.urls import reverse
 
-from core import access, mail
+from core import access, keys, mail
+
+AUTHENTICATOR = "authenticator"  # owns their ciphertexts, since allauth does not name the row
 
 
-class Adapter(DefaultAccountAdapter):
+class Accounts(DefaultAccountAdapter):
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         return False
 
     def get_login_redirect_url(self, request: HttpRequest) -> str:
         return reverse("admin:index" if access.user_of(request).is_staff else "home")
 
+    def get_password_change_redirect_url(self, request: HttpRequest) -> str:
+        return reverse("account")
+
     def send_password_reset_mail(self, user: Any, email: str, context: dict[str, Any]) -> None:
         mail.send(
-            to=[email],
+            to=[user],
             subject=f"Set a new password at {settings.OPERATOR_NAME}",
             paragraphs=["If you did not ask for this, ignore it: your password stays as it is."],
             button=("Set a new password", context["password_reset_url"]),
@@ -30,3 +36,15 @@ class Adapter(DefaultAccountAdapter):
         uid, _, token = key.partition("-")
         path = reverse("account_reset_password_from_key", kwargs={"uidb36": uid, "key": token})
         return settings.URL + path
+
+    def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: str) -> str:
+        """allauth's own key holds the Host header, so each spelling of it would get fresh tries."""
+        return credentials.get("email", credentials.get("username", "")).lower()
+
+
+class Authenticators(DefaultMFAAdapter):
+    def encrypt(self, text: str) -> str:
+        return keys.encrypt(text.encode(), owner=AUTHENTICATOR)
+
+    def decrypt(self, encrypted_text: str) -> str:
+        return keys.decrypt(encrypted_text, owner=AUTHENTICATOR).decode()

@@ -1,0 +1,1 @@
+"""How Bailee uses django-allauth: passwords, a second step, and OpenID Connect."""

@@ -1,0 +1,63 @@
+"""A user's own page: their password, their second step and their API tokens."""
+
+from functools import partial
+
+from allauth.mfa.models import Authenticator
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from core import access, tokens
+from core.forms import posted, submit
+from core.models import ApiToken, User
+from core.roles import ADMINS
+from core.sign_in import second_step
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(max_length=200, label="What it is for")
+    scope = forms.ChoiceField(label="It can", initial=ApiToken.Scope.READ)
+    days = forms.IntegerField(initial=90, label="Days until it expires")
+
+    def __init__(self, actor: User, **options: object) -> None:
+        super().__init__(**options)  # type: ignore[arg-type]
+        self.fields["scope"].choices = [  # type: ignore[attr-defined]
+            (scope.value, scope.label)
+            for scope in ApiToken.Scope
+            if scope != ApiToken.Scope.METRICS or actor.role in ADMINS
+        ]
+
+
+def account(request: HttpRequest) -> HttpResponse:
+    user = access.user_of(request)
+    codes = Authenticator.objects.filter(user=user, type=Authenticator.Type.RECOVERY_CODES).first()
+    context = {
+        "title": "Your account",
+        "has_app": Authenticator.objects.filter(user=user, type=Authenticator.Type.TOTP).exists(),
+        "codes_left": len(codes.wrap().get_unused_codes()) if codes else 0,
+        "is_required": second_step.is_required(user),
+        "tokens": tokens.usable().filter(user=user).order_by("-created_at"),
+    }
+    return render(request, "account/home.html", context)
+
+
+@never_cache
+def make_token(request: HttpRequest) -> HttpResponse:
+    user = access.user_of(request)
+    form = TokenForm(user, **posted(request))
+    if secret := submit(form, partial(tokens.create, actor=user, user=user)):
+        return render(request, "account/token.html", {"secret": secret})
+    context = {"title": "Make an API token", "button": "Make", "form": form}
+    return render(request, "portal/form.html", context)
+
+
+@require_POST
+def revoke_token(request: HttpRequest, pk: object) -> HttpResponse:
+    user = access.user_of(request)
+    token = access.get(ApiToken, user, pk=pk)
+    tokens.revoke(token, actor=user)
+    messages.success(request, f"{token.name or 'The token'} is revoked.")
+    return redirect("account")

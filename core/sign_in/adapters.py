@@ -1,15 +1,19 @@
 """What allauth asks the project about passwords and authenticators."""
 
+import time
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
+from allauth.account.authentication import get_authentication_records
 from allauth.mfa.adapter import DefaultMFAAdapter
 from django.conf import settings
 from django.http import HttpRequest
 from django.urls import reverse
 
 from core import access, keys, mail
+from core.errors import Forbidden
 
+FRESH_SECONDS = 300
 AUTHENTICATOR = "authenticator"  # owns their ciphertexts, since allauth does not name the row
 
 
@@ -37,9 +41,17 @@ class Accounts(DefaultAccountAdapter):
         path = reverse("account_reset_password_from_key", kwargs={"uidb36": uid, "key": token})
         return settings.URL + path
 
-    def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: str) -> str:
-        """allauth's own key holds the Host header, so each spelling of it would get fresh tries."""
-        return credentials.get("email", credentials.get("username", "")).lower()
+    def is_reauthentication_required(self, *, app: str) -> bool:
+        """Not of someone who has just signed in, whom allauth would ask again."""
+        if not super().is_reauthentication_required(app=app):
+            return False
+        user = access.user_of(self.request)
+        steps = get_authentication_records(self.request, user)
+        if steps and time.time() - steps[-1]["at"] < FRESH_SECONDS:
+            return False
+        if not self.get_reauthentication_methods(user):  # they have only single sign-on
+            raise Forbidden("Sign out and in again, and then do this within five minutes.")
+        return True
 
 
 class Authenticators(DefaultMFAAdapter):

@@ -42,8 +42,8 @@ def test_a_token_works_until_it_ends(cast, api, end):
 def test_only_the_hash_of_a_token_is_stored(cast):
     secret = tokens.create(actor=SYSTEM, user=cast.analyst)
     assert secret.removeprefix("bailee_") not in str(list(ApiToken.objects.values()))
-    assert tokens.find(secret).user == cast.analyst
-    assert tokens.find(ApiToken.objects.get().sha256) is None
+    assert tokens.use(secret).user == cast.analyst
+    assert tokens.use(ApiToken.objects.get().sha256) is None
 
 
 def test_another_organisation_looks_like_one_that_does_not_exist(cast, api):

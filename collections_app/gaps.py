@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from collections_app.connectors.templates import EPOCH
 from collections_app.connectors.values import spell
 from collections_app.models import Collection, Endpoint, Slice, State, Status
 from collections_app.slicing import Window
+from core.epochs import EPOCH
 
 # An open start asks for all that the provider keeps, and some of that ages out while we queue.
 OPEN_START_SLACK = timedelta(hours=1)

@@ -2,7 +2,7 @@
 
 import logging
 
-from collections_app import kinds
+from collections_app import kinds, reporting
 from collections_app.services import (
     actions,
     checking,
@@ -16,6 +16,7 @@ from collections_app.services import (
 )
 from collections_app.services import notices as notices  # subscribes to events
 from core import installation, work
+from reports import sources
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ def _check_failed(lease: work.Lease, reason: str) -> None:
 
 
 installation.seed(connectors.install_shipped)
+sources.register(reporting.Evidence())
 
 work.kind(
     kinds.TEST, queue="checks", short=True, retries=0, give_up=checking.end_test, seconds=900

@@ -1,7 +1,9 @@
-"""How signed records spell a time."""
+"""How times are spelt: in signed records, and for a reader."""
 
 from datetime import UTC, datetime
 from typing import overload
+
+from reports.params import spell
 
 
 @overload
@@ -10,3 +12,7 @@ def rfc3339(moment: datetime) -> str: ...
 def rfc3339(moment: datetime | None) -> str | None: ...
 def rfc3339(moment: datetime | None) -> str | None:
     return moment.astimezone(UTC).isoformat().replace("+00:00", "Z") if moment else None
+
+
+def window_in_words(since: datetime | None, until: datetime) -> str:
+    return f"from {spell(since)} to {spell(until)}" if since else f"up to {spell(until)}"

@@ -204,6 +204,10 @@ def clean_params(params: Sequence[Param], given: Mapping[str, object]) -> dict[s
     return {name: value for name, value in values.items() if value is not None}
 
 
+def in_words(params: Sequence[Param], values: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return [(p.title, p.in_words(values[p.name])) for p in params if p.name in values]
+
+
 def spell(value: object) -> str:
     """A parameter's value, for a reader."""
     match value:

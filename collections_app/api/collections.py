@@ -12,10 +12,11 @@ from rest_framework.response import Response
 
 from collections_app.api.shapes import CollectionSerializer, CustodySerializer
 from collections_app.models import Collection, Connection, State
-from collections_app.services import actions, delivery, integrity, requesting
+from collections_app.services import actions, delivery, enclosures, integrity, requesting
 from core.api import idempotency
 from core.api.base import Creatable, Followable, Input, Reference
 from core.api.protocol import Pages
+from reports.models import Report
 
 
 class NewCollection(Input):
@@ -39,6 +40,22 @@ class Note(Input):
 
 class Pause(Note):
     until = serializers.DateTimeField(required=False, help_text="When it resumes by itself.")
+
+
+class SignOff(Note):
+    reports = serializers.ListField(
+        child=Reference(Report),
+        required=False,
+        max_length=enclosures.MOST_REPORTS,
+        help_text="Reports on this collection, to include in the package.",
+    )
+    timeline = serializers.BooleanField(required=False, help_text="Include a timeline CSV.")
+
+
+class Repackage(Note):
+    drop_failed_reports = serializers.BooleanField(
+        required=False, help_text="Leave them out, instead of making them again."
+    )
 
 
 class Sequel(Input):
@@ -89,10 +106,10 @@ class Collections(Creatable[Collection], Followable[Collection]):
     requeue = _door("requeue", "After an error, fetch again without a credential check.")
     revalidate = _door("revalidate", "After an error, check the credentials and fetch again.")
     review = _door("review", "Begin the review.")
-    sign_off = _door("sign-off", "Approve it and build the package. Gaps need a note.")
+    sign_off = _door("sign-off", "Approve it and build the package. Gaps need a note.", SignOff)
     reject = _door("reject", "Set this round aside. It needs a note.")
     cancel = _door("cancel", "End it for good.")
-    repackage = _door("repackage", "Try a failed packaging again.")
+    repackage = _door("repackage", "Try a failed packaging again.", Repackage)
     archive = _door("archive", "Set aside one that cannot be packaged.")
 
     @extend_schema(request=Sequel, responses={201: CollectionSerializer})

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -13,7 +13,7 @@ from msgspec import Raw
 from collections_app.connectors import answer, pointers
 from collections_app.connectors.endpoint import EndpointDefinition
 from collections_app.connectors.pointers import Path, path_of
-from collections_app.connectors.templates import EPOCH
+from core.epochs import moment_of
 
 Mark = tuple[bytes | None, datetime | None]
 
@@ -59,11 +59,7 @@ def time_of(value: object) -> datetime | None:
                 return moment
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
         if isinstance(value, str | int | float | Decimal) and not isinstance(value, bool):
-            count = value if isinstance(value, int) else Decimal(str(value))
-            # The units cannot be confused for any time from 1973 to the year 5000.
-            for per_second in (1, 10**3, 10**6, 10**9):
-                if 10**8 <= count / per_second < 10**11:
-                    return EPOCH + timedelta(microseconds=int(count * 10**6 // per_second))
+            return moment_of(value if isinstance(value, int) else Decimal(str(value)))
     except (ValueError, ArithmeticError):
         pass
     return None

@@ -19,6 +19,7 @@ from collections_app.connectors.errors import CursorRejected, Failed, NotReady
 from collections_app.connectors.paging import Astray, ByParameter, Counted, Linked
 from collections_app.connectors.secrets import Secrets
 from collections_app.connectors.session import Request, elsewhere, pointers_of
+from core.epochs import EPOCH
 
 STALE_SECONDS = 300
 MOST_REFUSED_PARENTS = 50
@@ -83,7 +84,7 @@ class Step:
         elif since is None or (reach and since < now - reach):
             # Never left out: providers then choose a short window of their own, and say nothing.
             reach = reach or self._endpoint.retention_for(self._values)
-            since = max(now - reach, templates.EPOCH) if reach else templates.EPOCH
+            since = max(now - reach, EPOCH) if reach else EPOCH
             self._at = replace(self._at, since=since.isoformat())
         self._values["since"] = templates.instant(since, time_format, round_up=False)
         self._values["until"] = templates.instant(max(since, until), time_format, round_up=True)

@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from pydantic import BaseModel
 
+from core.epochs import EPOCH
 from core.outbound.addresses import origin
 from core.outbound.errors import Refused
 
 Values = Mapping[str, Any]
 Path = tuple[str | int, ...]
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 TIME_FORMATS = ("rfc3339", "rfc3339_ms", "epoch_seconds", "epoch_ms")
 
 # {{name}} is the literal text {name}.

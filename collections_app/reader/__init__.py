@@ -1,10 +1,22 @@
 """The one reader of records, for counts, reports, charts and search. It needs bounded memory.
 
-Repeats are known once an endpoint has finished; until then its records may hold some.
+Repeats are known once an endpoint has finished. Until then, only a `Pin` reads without them.
 """
 
 from collections_app.reader.pages import Selection, body_of, records_in
+from collections_app.reader.pins import Changed, Pin
 from collections_app.reader.search import Found, Hit, find
 from collections_app.reader.timeline import Moment, by_time
 
-__all__ = ["Found", "Hit", "Moment", "Selection", "body_of", "by_time", "find", "records_in"]
+__all__ = [
+    "Changed",
+    "Found",
+    "Hit",
+    "Moment",
+    "Pin",
+    "Selection",
+    "body_of",
+    "by_time",
+    "find",
+    "records_in",
+]

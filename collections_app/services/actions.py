@@ -1,7 +1,7 @@
 """What analysts and customers do to a collection. Every door comes here."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -9,12 +9,13 @@ from django.utils import timezone
 
 from collections_app import completeness, gaps, kinds
 from collections_app.models import Collection, State
-from collections_app.services import outcomes, rounds
+from collections_app.services import enclosures, outcomes, rounds
 from collections_app.times import rfc3339
 from core import access, live, states, work
 from core.errors import Forbidden, Invalid, WrongState
 from core.models import Actor, User
 from core.roles import STAFF, SYSTEM
+from reports.models import Report
 
 LONGEST_NOTE = 10_000
 LONGEST_PAUSE = timedelta(days=366)
@@ -67,13 +68,23 @@ def review(collection: Collection, *, actor: Actor, note: str = "") -> Collectio
 
 
 @transaction.atomic
-def sign_off(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+def sign_off(
+    collection: Collection,
+    *,
+    actor: Actor,
+    note: str = "",
+    reports: Sequence[Report] = (),
+    timeline: bool = False,
+) -> Collection:
+    """The package includes `reports`, and with `timeline` a CSV of every record by time."""
     collection = _ready_for("sign_off", collection, actor)
     if collection.organization.needs_second_analyst and actor == collection.requested_by:
         raise Forbidden("You requested this collection, so another analyst must sign it off.")
     details = _noted(note)
     if (found := gaps.of_collection(collection)) and not details:
         raise Invalid({"note": "This collection has gaps. Say why it can go out with them."})
+    if ids := enclosures.choose(collection, actor=actor, chosen=reports, timeline=timeline):
+        details["reports"] = ids
     document = completeness.document(collection, signer=actor, note=note.strip())
     details |= {
         "round": collection.round,
@@ -107,11 +118,15 @@ def cancel(collection: Collection, *, actor: Actor, note: str = "") -> Collectio
 
 
 @transaction.atomic
-def repackage(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+def repackage(
+    collection: Collection, *, actor: Actor, note: str = "", drop_failed_reports: bool = False
+) -> Collection:
+    """An included report that has no file is made again, unless it is dropped."""
     collection = _unpackaged(collection, actor, "repackage")
     collection.error_message = ""
     collection.save()
-    collection.record("packaging_retried", actor=actor, **_noted(note))
+    ids = enclosures.renew(collection, actor=actor, drop_failed=drop_failed_reports)
+    collection.record("packaging_retried", actor=actor, reports=ids, **_noted(note))
     work.add(kinds.PACKAGE, collection.pk)
     return collection
 

@@ -1,6 +1,7 @@
 """Building the package of a collection that is signed off."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from functools import partial
 from io import BytesIO
 from typing import BinaryIO
@@ -14,10 +15,11 @@ from collections_app.models import Collection
 from collections_app.package import writer
 from collections_app.package.chain import Link
 from collections_app.package.errors import Damaged
-from collections_app.services import outcomes, sweeping, timestamping
+from collections_app.services import enclosures, outcomes, sweeping, timestamping
 from core import events, keys, live, states, storage, work
 from core.roles import SYSTEM
 from core.signing import fingerprint
+from reports.models import Report
 
 SECONDS_A_PAGE = 600
 
@@ -36,25 +38,32 @@ def chain_of(collection: Collection) -> list[Link]:
 
 def build(lease: work.Lease) -> None:
     collection, signer = Collection.objects.get(pk=lease.subject), keys.current().signer
+    if (included := enclosures.when_ended(collection, lease)) is None:
+        return None
+    if lost := [report for report in included if not report.is_ready]:
+        cause = lost[0].error_message or "Its file has expired."
+        return give_up(lease, f"The report “{lost[0]}” cannot be included. {cause}")
+    key, sealed_at = fingerprint(signer.public_key()), timezone.now()
     sweeping.schedule(collection)
     try:
+        chain = chain_of(collection)
         with storage.create(f"{collection.folder}/package", ".zip") as file:
             writer.write_package(
                 file,
                 folder=folder_name(collection),
                 info=_info(collection),
                 pages=_pages(collection, lease),
-                chain=chain_of(collection),
-                documents=_documents(collection),
+                chain=chain,
+                documents=_documents(collection, chain, included, key, sealed_at),
                 key=signer,
                 public_keys=keys.current().public,
-                sealed_at=timezone.now(),
+                sealed_at=sealed_at,
                 timestamp=timestamping.authority(),
             )
     except Damaged as damage:
         return give_up(lease, str(damage))
 
-    package, key = file.stored, fingerprint(signer.public_key())
+    package = file.stored
     details = {"sha256": package.sha256, "size": package.size}
     with transaction.atomic():
         collection = outcomes.locked(collection.pk)
@@ -100,10 +109,28 @@ def _open(name: str, path: str) -> BinaryIO:
         raise Damaged(f"{path} is missing from storage.") from None
 
 
-def _documents(collection: Collection) -> Iterator[writer.Document]:
-    texts = {
-        "completeness.json": collection.completeness_json,
-        "connector.json": collection.definition_json,
+def _documents(
+    collection: Collection, chain: list[Link], included: list[Report], key: str, sealed_at: datetime
+) -> Iterator[writer.Document]:
+    from collections_app import summary  # Only an RQ worker should load the typesetter.
+
+    reports = {_path(number, report): report for number, report in enumerate(included, 1)}
+    custody = collection.custody.all()[: len(chain)]
+    held = {
+        "completeness.json": collection.completeness_json.encode(),
+        "connector.json": collection.definition_json.encode(),
+        "summary.pdf": summary.pdf(
+            collection, list(custody), reports, key=key, sealed_at=sealed_at
+        ),
     }
-    for path, text in texts.items():
-        yield writer.Document(path, partial(BytesIO, text.encode()))
+    if reports:
+        held["reports/README.txt"] = summary.note_on(reports)
+    for path, content in held.items():
+        yield writer.Document(path, partial(BytesIO, content))
+    for path, report in reports.items():
+        yield writer.Document(path, partial(_open, report.file_path, path), report.sha256)
+
+
+def _path(number: int, report: Report) -> str:
+    words = slugify(report.params.get("endpoint", "timeline")).strip("-_")
+    return f"reports/{number:02}-{words}.{report.format}"

@@ -46,7 +46,7 @@ class Reference(serializers.CharField):
         try:
             return access.get(self.model, self.context["request"].user, **{self.by: name})
         except NotFound as error:
-            raise NotFound(f"{self.field_name}: {error}") from None
+            raise NotFound(f"{self.field_name or self.parent.field_name}: {error}") from None
 
 
 class Resource(

@@ -24,7 +24,7 @@
 """
 
 from reports.formats import limits
-from reports.formats.columns import COLUMN_TYPES, Column, read_columns
+from reports.formats.columns import COLUMN_TYPES, Column, LenientColumn, read_columns
 from reports.formats.engine import (
     MEDIA_TYPES,
     check_totals,
@@ -39,6 +39,7 @@ __all__ = [
     "COLUMN_TYPES",
     "MEDIA_TYPES",
     "Column",
+    "LenientColumn",
     "Part",
     "StoredPart",
     "Summary",

@@ -137,7 +137,7 @@ class Reader:
             index = next(n for n, v in enumerate(values) if nests_past([v], limits.NESTING))
             raise faults.too_deep(self.page, self.rows + index + 1, column.name)
         try:
-            return checked(cells, column.type)
+            return checked(cells, column)
         except WrongValue as wrong:
             row = self.rows + wrong.index + 1
             raise faults.invalid(wrong.cause, self.page, row, column.name) from None

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from reports.formats.columns import ColumnType
+from core.epochs import moment_of
+from reports.formats.columns import Column, ColumnType, LenientColumn
 
 NESTED = frozenset({dict, list})
 NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,4})?")
@@ -119,9 +120,9 @@ RFC_3339: dict[ColumnType | None, Any] = {
 }
 
 
-def checked(cells: Cells, type_: ColumnType | None) -> Cells:
+def checked(cells: Cells, column: Column) -> Cells:
     """The values in the form of their type. Nothing is rounded or guessed: see `WrongValue`."""
-    rule = RULES.get(type_)
+    rule = RULES.get(type_ := column.type)
     if rule is None or cells.kinds <= rule.as_they_are:
         return cells
     if type_ in RFC_3339:
@@ -131,14 +132,22 @@ def checked(cells: Cells, type_: ColumnType | None) -> Cells:
         except msgspec.ValidationError:
             pass
     values: list[object] = []
-    try:
-        for value in cells.values:
-            if type(value) in rule.as_they_are:
-                values.append(value)
-            else:
-                values.append(None if type(value) is str and not value else rule.convert(value))
-    except (ValueError, TypeError, KeyError):
-        shown = to_json(value).decode()
-        shown = shown if len(shown) <= 60 else shown[:60] + "…"
-        raise WrongValue(len(values), f"{shown} is not {rule.wanted}") from None
+    for value in cells.values:
+        try:
+            if type(value) not in rule.as_they_are:
+                value = None if type(value) is str and not value else rule.convert(value)
+        except (ValueError, TypeError, KeyError):
+            if not isinstance(column, LenientColumn):
+                shown = to_json(value).decode()
+                shown = shown if len(shown) <= 60 else shown[:60] + "…"
+                raise WrongValue(len(values), f"{shown} is not {rule.wanted}") from None
+            if type_ in RFC_3339:
+                value = (type_ == "timestamp" and _since_1970(value)) or as_text(value)
+        values.append(value)
     return Cells.of(values)
+
+
+def _since_1970(value: object) -> str | None:
+    text = as_text(value)
+    moment = moment_of(Decimal(text)) if NUMBER.fullmatch(text) else None
+    return moment and moment.isoformat().replace("+00:00", "Z")

@@ -25,6 +25,13 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
         return [self.name] if self.at is None else list(JsonPointer(self.at).parts)
 
 
+class LenientColumn(Column, frozen=True):
+    """For rows that cannot be sent again: a value that does not fit the type stays as it is.
+
+    A time can also be a count since 1970.
+    """
+
+
 def read_columns(declared: object) -> list[Column]:
     """Columns from their JSON form, `[{name, type?, at?}]` or None. Raises `Invalid`."""
     try:

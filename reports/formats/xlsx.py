@@ -70,6 +70,13 @@ def _units(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
+def _all_are(kind: type, values: Sequence[Any]) -> bool:
+    try:
+        return bool(msgspec.convert(values, list[kind | None]))  # type: ignore[valid-type]
+    except msgspec.ValidationError:
+        return False
+
+
 def _column(column: Column, cells: Cells) -> tuple[Sequence[Any], Measures]:
     values, kinds = flattened(cells, column.type)
     places = times_are_text = 0
@@ -88,11 +95,14 @@ def _column(column: Column, cells: Cells) -> tuple[Sequence[Any], Measures]:
         length = max(map(len, texts), default=0)
         if length > CELL_LENGTH // 2:
             length = max(map(_units, texts))
-    if column.type == "decimal":
+    if column.type == "decimal" and Raw in kinds:
         places = max(map(_places, texts), default=0)
+    elif column.type == "date":
+        times_are_text = not _all_are(date, values)
     elif column.type == "timestamp" and texts:
         lines = "\n".join(texts) + "\n"
-        places, times_are_text = 3 * ("." in lines), not UTC_TIMES.fullmatch(lines)
+        places = 3 * ("." in lines)
+        times_are_text = not (UTC_TIMES.fullmatch(lines) and _all_are(datetime, values))
     return values, Measures(length, places, int(times_are_text), int(Raw in kinds))
 
 

@@ -1,7 +1,7 @@
 """Each thing that a person or the system does with reports. Nothing else writes."""
 
 from reports.services.chunks import put_chunk
-from reports.services.endings import expire, fail
+from reports.services.endings import expire, fail, withdraw
 from reports.services.requests import download, request, request_again, requeue
 from reports.services.types import change_type, create_type
 
@@ -15,4 +15,5 @@ __all__ = [
     "request",
     "request_again",
     "requeue",
+    "withdraw",
 ]

@@ -1,9 +1,11 @@
 """How a report ends, and what is cleared away afterwards."""
 
+from uuid import UUID
+
 from django.db import transaction
 from django.db.models.functions import Now
 
-from core import access, audit, live, states, storage, sweeping, work
+from core import access, audit, events, live, states, storage, sweeping, work
 from core.errors import Invalid
 from core.models import Actor, Work
 from core.roles import ADMINS, SYSTEM, Role
@@ -100,7 +102,17 @@ def expire(report: Report) -> None:
         report.save(update_fields=["file_kept"])
         audit.record(report, "expire", actor=SYSTEM)
         work.add(kinds.CLEAN_UP, report.pk)
+        events.emit("report.expired", report, actor=SYSTEM)
         live.publish(report)
+
+
+@transaction.atomic
+def withdraw(subject: UUID, *, reason: str) -> None:
+    """What these reports are about is gone: stop those that run, and delete every file."""
+    for report in Report.objects.filter(subject=subject).order_by("pk"):
+        if access.lock(report, SYSTEM).status == Status.RUNNING:
+            fail(report, actor=SYSTEM, message=reason)
+        expire(report)
 
 
 def clean_up(lease: work.Lease) -> None:

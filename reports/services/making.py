@@ -63,7 +63,7 @@ def _render_lane(report: Report, lease: work.Lease) -> None:
             if lease.should_give_way and page != pages[-1]:
                 lease.release()
                 return
-            lease.extend(report.source.patience(report))
+            lease.keep_going(report.source.patience(report))
 
 
 def _render_all(report: Report, lease: work.Lease) -> None:
@@ -74,11 +74,11 @@ def _render_all(report: Report, lease: work.Lease) -> None:
         locked.chunks.all().delete()
         locked.page_bits, locked.rows = b"", 0
         locked.save(update_fields=["page_bits", "rows"])
-    page = 0
-    with closing(report.source.render_all(report)) as parts:
+    page, carry_on = 0, partial(_carry_on, lease, report.source.patience(report))
+    with closing(report.source.render_all(report, carry_on)) as parts:
         for page, part in enumerate(parts, 1):
             _keep(report, page, part, lease)
-            _carry_on(lease, report.source.patience(report))
+            carry_on()
     with transaction.atomic():
         locked = access.lock(report, SYSTEM)
         lease.finish()
@@ -95,11 +95,9 @@ def _keep(report: Report, page: int, part: formats.Part, lease: work.Lease) -> N
 
 
 def _carry_on(lease: work.Lease, seconds: float) -> None:
-    if lease.lost.is_set():
-        raise work.LeaseLost
     if stopping.is_set():
         raise _ShuttingDown
-    lease.extend(seconds)
+    lease.keep_going(seconds)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import UUID
@@ -10,7 +10,7 @@ from django.db.models import Q
 from core.models import Actor, Organization, User
 from core.roles import PEOPLE, Role
 from reports.formats import Column, Part, read_columns
-from reports.params import Choices, clean_params
+from reports.params import Choices, clean_params, in_words
 
 if TYPE_CHECKING:
     from reports.models import Report, ReportType
@@ -66,8 +66,8 @@ class Source:
         """Clean the parameters, and refuse an actor who may not have the rows."""
         declared = report_type.parameters
         values = clean_params(declared, params)
-        facts = [(p.title, p.in_words(values[p.name])) for p in declared if p.name in values]
-        return Plan(values, report_type.title, read_columns(report_type.columns), facts)
+        columns = read_columns(report_type.columns)
+        return Plan(values, report_type.title, columns, in_words(declared, values))
 
     def choices(
         self, given: Mapping[str, Any], *, organization: Organization, actor: User
@@ -86,8 +86,8 @@ class Source:
     def render_pages(self, report: Report, pages: Sequence[int]) -> Parts:
         raise NotImplementedError
 
-    def render_all(self, report: Report) -> Parts:
-        """Every page in order, and at least one."""
+    def render_all(self, report: Report, carry_on: Callable[[], None]) -> Parts:
+        """Every page in order, and at least one. Call `carry_on` in any long work between two."""
         raise NotImplementedError
 
     def patience(self, report: Report) -> float:

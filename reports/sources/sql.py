@@ -82,7 +82,7 @@ class Sql(Source):
     def patience(self, report: Report) -> float:
         return report.type.query_seconds + 60
 
-    def render_all(self, report: Report) -> Parts:
+    def render_all(self, report: Report, carry_on: Callable[[], None]) -> Parts:
         report_type = report.type
         if report_type.version != report.type_version:
             raise Unreadable("Its report type was changed while it waited. Request it again.")

@@ -1,0 +1,261 @@
+"""summary.pdf, and the note on included reports: a package as a person reads it.
+
+The figures come from completeness.json and the chain of custody, so from what was signed.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+
+from collections_app.models import Collection, CustodyEvent
+from collections_app.package import bag
+from collections_app.package.errors import one_line
+from collections_app.times import window_in_words
+from reports.formats.pdf import Block, Code, Facts, Heading, Notice, Paragraph, Table, document
+from reports.models import Report
+from reports.params import spell
+
+MOST_ROWS = 400  # in the table of gaps or of custody
+GAP_KINDS = {
+    "failed": "Failed",
+    "retention": "No longer kept",
+    "lag": "Too recent",
+    "not_run": "Not run",
+}
+DERIVED = (
+    "These reports are derived from the evidence, for convenience. They are not evidence "
+    "themselves: values may be reformatted, and records or fields left out. Where they differ, "
+    f"{bag.EVIDENCE} counts."
+)
+
+Signed = Mapping[str, Any]  # completeness.json
+
+
+def pdf(
+    collection: Collection,
+    custody: Sequence[CustodyEvent],
+    reports: Mapping[str, Report],
+    *,
+    key: str,
+    sealed_at: datetime,
+) -> bytes:
+    """`reports` are by their path under data/, and `key` is the signer's fingerprint."""
+    signed = json.loads(collection.completeness_json)
+    blocks = [
+        _verdict(signed),
+        *_scope(collection, signed),
+        *_counts(signed),
+        *_gaps(signed),
+        *_method(signed),
+        *_reports(reports),
+        *_sign_off(signed, custody),
+        *_custody(custody),
+        *_verifying(key, sealed_at),
+    ]
+    return document(f"Collection summary: {signed['scope']['name']}", blocks)
+
+
+def note_on(reports: Mapping[str, Report]) -> bytes:
+    """CSV and JSONL have no place of their own for facts and gaps."""
+    lines = ["DERIVED FILES", "", DERIVED]
+    for path, report in reports.items():
+        facts = [
+            ("Title", report.title),
+            *report.description,
+            ("Rows", f"{report.rows:,}"),
+            *(("Notice", notice) for notice in report.notices),
+        ]
+        lines += ["", bag.PAYLOAD + path]
+        lines += [f"  {label}: {one_line(spell(value))}" for label, value in facts]
+    return "\n".join([*lines, ""]).encode()
+
+
+def _verdict(signed: Signed) -> Block:
+    records = sum(endpoint["records"] for endpoint in signed["endpoints"])
+    holds = (
+        f"This package holds {_count(records, 'record')} "
+        f"from {_count(len(signed['endpoints']), 'endpoint')}."
+    )
+    if signed["gaps"]:
+        return Notice(f"{holds} It is not complete: it has {_count(len(signed['gaps']), 'gap')}.")
+    return Paragraph(f"{holds} Everything that was asked for was collected, with no gap found.")
+
+
+def _scope(collection: Collection, signed: Signed) -> Iterator[Block]:
+    scope, definition = signed["scope"], collection.definition
+    specs = {**definition.settings, **definition.filters}
+    lines = [
+        ("Case", scope["case_reference"]),
+        ("Collected for", collection.organization.name),
+        ("Collected by", settings.OPERATOR_NAME),
+        ("Provider", definition.title),
+        *((specs[name].label, spell(value)) for name, value in scope["settings"].items()),
+        ("From", _time(scope["since"]) or "As far back as the provider keeps records"),
+        ("Until", _time(scope["until"])),
+        *((specs[name].label, spell(value)) for name, value in scope["filters"].items()),
+        ("Collection ID", signed["collection"]),
+    ]
+    yield Heading("Scope")
+    yield Facts([(label, text) for label, text in lines if text])
+
+
+def _counts(signed: Signed) -> Iterator[Block]:
+    yield Heading("What was collected")
+    yield Table(
+        ["Endpoint", "Result", "Records", "Repeats", "Pages", "Earliest (UTC)", "Latest (UTC)"],
+        [
+            [
+                one["title"],
+                _result(one, signed),
+                *(one[count] for count in ("records", "duplicates", "pages")),
+                *(_time(one[end]).removesuffix(" UTC") for end in ("earliest", "latest")),
+            ]
+            for one in signed["endpoints"]
+        ],
+    )
+    remarks = [
+        f"{one['title']}: {text}" for one in signed["endpoints"] for text in _remarks(one, signed)
+    ]
+    counting = "Each record is counted once. A repeat is one that the provider sent again."
+    yield Paragraph("\n".join([counting, *remarks]))
+
+
+def _result(endpoint: Signed, signed: Signed) -> str:
+    if endpoint["status"] == "failed":
+        return "Failed"
+    if any(gap["endpoint"] == endpoint["name"] for gap in signed["gaps"]):
+        return "Has gaps"
+    return "Complete" if endpoint["records"] else "Empty"
+
+
+def _remarks(endpoint: Signed, signed: Signed) -> Iterator[str]:
+    since = endpoint["requested"]["since"]
+    if not endpoint["windowed"]:
+        yield "the provider takes no time range for it, so it is as it stood when fetched."
+    elif since != signed["scope"]["since"]:
+        yield f"asked for from {_time(since) or 'as far back as it is kept'}."
+    elif not since and endpoint["covered"] and (start := endpoint["covered"][0]["since"]):
+        yield f"covered from {_time(start)}."
+    if unapplied := [
+        name for name in signed["scope"]["filters"] if name not in endpoint["filters"]
+    ]:
+        yield f"not narrowed by {', '.join(unapplied)}."
+    if count := endpoint["outside_window"]:
+        yield f"the provider sent {_count(count, 'record')} from outside the time range, kept here."
+    if count := endpoint["skipped"]:
+        yield f"the provider had nothing to give for {_count(count, 'parent record')}."
+    if count := endpoint["echoing_pages"]:
+        yield f"{_count(count, 'page')} repeated a credential, which is masked there."
+
+
+def _gaps(signed: Signed) -> Iterator[Block]:
+    titles = {endpoint["name"]: endpoint["title"] for endpoint in signed["endpoints"]}
+    rows = [
+        [
+            titles[gap["endpoint"]],
+            GAP_KINDS[gap["kind"]],
+            window_in_words(*(gap[end] and _moment(gap[end]) for end in ("since", "until"))),
+            gap["reason"],
+        ]
+        for gap in signed["gaps"]
+    ]
+    yield Heading("Gaps")
+    if rows:
+        yield Paragraph("A gap is anything that was asked for and not got.")
+        yield from _abridged(["Endpoint", "Kind", "Time", "Reason"], rows, bag.COMPLETENESS)
+    else:
+        yield Paragraph("None was found.")
+    yield Heading("What this connector cannot see")
+    always = "Whatever the provider did not log, or did not show to these credentials."
+    yield Paragraph("\n".join(f"• {text}" for text in [*signed["blind_spots"], always]))
+
+
+def _method(signed: Signed) -> Iterator[Block]:
+    masked = any(endpoint["echoing_pages"] for endpoint in signed["endpoints"])
+    yield Heading("Method")
+    yield Paragraph(
+        "Bailee called the provider's API, and followed each endpoint's pages until they ended or "
+        "failed. Each response was stored as it was received"
+        f"{', but for the masking noted above,' if masked else ''} and hashed with SHA-256. "
+        "When an endpoint finished, a digest of its pages was signed into the chain of custody. "
+        "Every page was checked against that digest when this package was sealed."
+    )
+    yield Facts(
+        [
+            (bag.EVIDENCE, "The responses, in a folder for each endpoint"),
+            (bag.LEDGER, "Each request: its address, time, status and hash"),
+            (bag.COMPLETENESS, "What was asked for, what was got, and every gap"),
+            (bag.CUSTODY, "The chain of custody, as it was signed"),
+        ]
+    )
+    if rejected := signed["round"] - 1:
+        yield Paragraph(f"Left out: {_count(rejected, 'earlier round')}, rejected in review.")
+
+
+def _reports(reports: Mapping[str, Report]) -> Iterator[Block]:
+    if reports:
+        rows = [[bag.PAYLOAD + path, one.title, one.rows] for path, one in reports.items()]
+        yield from [Heading("Reports"), Paragraph(DERIVED), Table(["File", "Title", "Rows"], rows)]
+
+
+def _sign_off(signed: Signed, custody: Sequence[CustodyEvent]) -> Iterator[Block]:
+    event = next(event for event in custody if event.type == "analyst_signed_off")
+    by, note = signed["sign_off"]["by"], signed["sign_off"]["note"]
+    yield Heading("Sign-off")
+    yield Facts([("By", by), ("At", spell(event.at)), ("Note", note or "None")])
+
+
+def _custody(custody: Sequence[CustodyEvent]) -> Iterator[Block]:
+    rows = [
+        [one.sequence, spell(one.at).removesuffix(" UTC"), _happening(one), one.event["actor"]]
+        for one in custody
+    ]
+    yield Heading("Chain of custody")
+    yield from _abridged(["No.", "Time (UTC)", "Event", "By"], rows, bag.CUSTODY)
+    yield Paragraph("Each event is signed, and holds the hash of the one before. The last is:")
+    yield Code(custody[-1].link.hash)
+
+
+def _happening(event: CustodyEvent) -> str:
+    details = event.event["details"]
+    said = [details[name] for name in ("endpoint", "note", "message", "fault") if details.get(name)]
+    return ": ".join([event.label, *said])
+
+
+def _verifying(key: str, sealed_at: datetime) -> Iterator[Block]:
+    yield Heading("How to verify")
+    yield Paragraph(f"The package was sealed at {spell(sealed_at)} with this key:")
+    yield Code(key)
+    yield Paragraph(
+        "Anyone can make a key and print its fingerprint here. Get the sender's fingerprint some "
+        "other way, such as by telephone, and then run:"
+    )
+    yield Code("bailee verify PACKAGE.zip --fingerprint THE-SENDERS-FINGERPRINT")
+    yield Paragraph(
+        f"{bag.INSTRUCTIONS} gives steps that need only OpenSSL and sha256sum. Either way shows "
+        "that the files are those that were sealed, and whose key sealed them. Neither shows that "
+        "the provider's records were true, or that a court will admit them."
+    )
+
+
+def _abridged(headers: list[str], rows: list[list[Any]], whole: str) -> Iterator[Block]:
+    if len(rows) <= MOST_ROWS:
+        yield Table(headers, rows)
+        return
+    half = MOST_ROWS // 2
+    yield Notice(f"These are the first and last {half} of {len(rows):,}. {whole} has them all.")
+    yield Table(headers, rows[:half] + rows[-half:])
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+_moment = datetime.fromisoformat
+
+
+def _time(text: str | None) -> str:
+    return spell(_moment(text)) if text else ""

@@ -1,6 +1,7 @@
-"""The tutorial's files, on a real Datasette, a web process and RQ workers."""
+"""The examples in the docs, on a real Datasette, a web process and RQ workers."""
 
 import json
+import os
 import subprocess
 import sys
 import zipfile
@@ -10,6 +11,7 @@ from urllib.request import urlopen
 import pytest
 import urllib3
 
+from collections_app.package.verifier import verify
 from core import tokens
 from core.roles import SYSTEM
 from tests.fleet import bailee, eventually
@@ -72,3 +74,13 @@ def test_50_000_rows_go_from_datasette_to_a_verified_download(cast, site, datase
         pages = [archive.read(name) for name in archive.namelist() if "/evidence/" in name]
     ids = sorted(row["id"] for page in pages for row in json.loads(page)["rows"])
     assert ids == list(range(50_000))
+
+
+def test_the_program_on_the_api_page_saves_a_package(case, site, tmp_path):
+    environment = os.environ | {
+        "BAILEE_TOKEN": tokens.create(actor=SYSTEM, user=case.cast.analyst),
+        "BAILEE_CONNECTION": str(case.connection.pk),
+    }
+    program = [sys.executable, "-c", example("api", "python")]
+    printed = subprocess.check_output(program, env=environment, cwd=tmp_path, text=True)
+    assert verify(tmp_path / "package.zip", [printed.split()[-1]]).trusted

@@ -11,6 +11,7 @@ from collections_app.services import (
     integrity,
     outcomes,
     packaging,
+    retention,
     sweeping,
     tallying,
 )
@@ -45,3 +46,7 @@ work.kind(kinds.TALLY, queue="tally", give_up=tallying.give_up)(tallying.finish)
 work.kind(kinds.PACKAGE, queue="package", retries=1, give_up=packaging.give_up)(packaging.build)
 work.kind(kinds.INSPECT, queue="package", give_up=_check_failed)(integrity.check)
 work.kind(kinds.SWEEP, queue="package", give_up=_log)(sweeping.run)
+work.kind(kinds.PURGE, queue="package", retries=100, give_up=_log)(retention.delete_files)
+
+work.duty(every=60)(retention.purge_what_is_due)
+work.duty(every=3600)(retention.expire_unused_credentials)

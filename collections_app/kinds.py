@@ -7,4 +7,5 @@ TALLY = "collections.tally"  # of an endpoint
 RESUME = "collections.resume"
 INSPECT = "collections.inspect"
 PACKAGE = "collections.package"
+PURGE = "collections.purge"
 SWEEP = "collections.sweep"

@@ -12,6 +12,7 @@ from environ import Env
 
 from config.home import Home
 from config.navigation import UNFOLD as UNFOLD
+from config.periods import period
 from core.outbound.addresses import networks
 
 django_stubs_ext.monkeypatch()
@@ -30,6 +31,8 @@ ALLOWED_NETWORKS = networks(env("BAILEE_ALLOWED_NETWORKS", default=""))
 LEASE_SECONDS = float(env("BAILEE_LEASE_SECONDS", default="30"))
 TICK_SECONDS = float(env("BAILEE_TICK_SECONDS", default="5"))
 RETRY_BASE_SECONDS = float(env("BAILEE_RETRY_BASE_SECONDS", default="2"))
+RETENTION = period(env.ENVIRON, "BAILEE_RETENTION_DAYS", default="never")
+CREDENTIAL_LIFE = period(env.ENVIRON, "BAILEE_CREDENTIAL_DAYS", default="100")
 TIMESTAMP_URL: str = env("BAILEE_TIMESTAMP_URL", default="").strip()
 OPERATOR_NAME: str = env("BAILEE_OPERATOR_NAME", default="Bailee")
 

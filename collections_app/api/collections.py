@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from collections_app.api.shapes import CollectionSerializer, CustodySerializer
 from collections_app.models import Collection, Connection, State
-from collections_app.services import actions, delivery, enclosures, integrity, requesting
+from collections_app.services import actions, delivery, enclosures, integrity, requesting, retention
 from core.api import idempotency
 from core.api.base import Creatable, Followable, Input, Reference
 from core.api.protocol import Pages
@@ -76,10 +76,10 @@ class OldestFirst(Pages):
 
 
 def _door(name: str, description: str, shape: type[Input] = Note) -> Any:
-    """The call that takes one of `actions.ACTIONS`."""
+    """The call that takes one of `actions.ACTIONS` or `retention.ACTIONS`."""
 
     def call(self: "Collections", request: Request, pk: str) -> Response:
-        act = actions.ACTIONS[name]
+        act = (actions.ACTIONS | retention.ACTIONS)[name]
         return self.show(act(self.get_object(), actor=self.user, **self.read(shape)))
 
     call.__name__, call.__doc__ = name.replace("-", "_"), description
@@ -111,6 +111,9 @@ class Collections(Creatable[Collection], Followable[Collection]):
     cancel = _door("cancel", "End it for good.")
     repackage = _door("repackage", "Try a failed packaging again.", Repackage)
     archive = _door("archive", "Set aside one that cannot be packaged.")
+    hold = _door("hold", "Place a legal hold, which stops any purge. It needs a note.")
+    release_hold = _door("release-hold", "Lift the legal hold (admin). It needs a note.")
+    purge = _door("purge", "Delete its evidence and package for good (admin). It needs a note.")
 
     @extend_schema(request=Sequel, responses={201: CollectionSerializer})
     @action(["post"], detail=True, url_path="collect-new")

@@ -1,5 +1,6 @@
 """A collection as the API shows it."""
 
+from datetime import datetime
 from typing import Any
 
 from django.utils import timezone
@@ -8,7 +9,7 @@ from rest_framework import serializers
 
 from collections_app import completeness, gaps
 from collections_app.models import Collection, CustodyEvent, Endpoint, Status
-from collections_app.services import actions
+from collections_app.services import actions, retention
 from collections_app.times import rfc3339
 
 
@@ -60,6 +61,7 @@ class CollectionSerializer(serializers.ModelSerializer[Collection]):
     actions = serializers.SerializerMethodField(help_text="What your role can do now.")
     endpoints = EndpointSerializer(source="current_endpoints", many=True)
     gaps = serializers.SerializerMethodField()
+    kept_until = serializers.SerializerMethodField(help_text="When it will be purged, if ever.")
 
     class Meta:
         model = Collection
@@ -68,10 +70,14 @@ class CollectionSerializer(serializers.ModelSerializer[Collection]):
             *("since", "until", "filters", "recipients", "follows", "created_at"),
             *("state", "changed_at", "error_message", "paused_until", "archived_at", "actions"),
             *("round", "endpoints", "gaps", "package_size", "package_sha256", "package_key"),
+            *("held_at", "kept_until", "purged_at"),
         ]
 
     def get_actions(self, collection: Collection) -> list[str]:
         return actions.available(collection, self.context["request"].user)
+
+    def get_kept_until(self, collection: Collection) -> datetime | None:
+        return retention.kept_until(collection)
 
     @extend_schema_field(GapSerializer(many=True))
     def get_gaps(self, collection: Collection) -> list[dict[str, Any]]:

@@ -137,6 +137,7 @@ class Evidence(sources.Source):
     def record_download(self, report: Report, actor: Actor) -> None:
         """Customers read the chain before delivery, so it holds nothing that was searched for."""
         collection, pinned = access.lock(Collection(pk=report.subject), actor), Pinned.of(report)
+        collection.check_kept()
         collection.record(
             "evidence_exported",
             actor=actor,
@@ -151,7 +152,7 @@ class Evidence(sources.Source):
 
 
 def _open_to(user: User) -> QuerySet[Collection]:
-    found = access.visible(Collection, user)
+    found = access.visible(Collection, user).filter(purged_at=None)
     return found if user.is_staff else found.filter(_is_named(user, "pk"), state=State.DELIVERED)
 
 
@@ -171,6 +172,7 @@ def _collection(id: str, organization: Organization, actor: Actor) -> Collection
             if collection.state == State.DELIVERED
             else "You can have reports on this collection once it is delivered."
         )
+    collection.check_kept()
     return collection
 
 

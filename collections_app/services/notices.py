@@ -57,6 +57,8 @@ def report_credentials(event: events.Event) -> None:
     connection = event.subject
     assert isinstance(connection, Connection)
     what = f"The credentials of {connection} were {verb} by {event.actor}."
+    if not isinstance(event.actor, User):
+        what = f"The credentials of {connection} went unused for too long, so they were erased."
     _alert(connection, f"Credentials {verb}: {connection}", what)
 
 

@@ -1,0 +1,168 @@
+"""How long evidence and credentials are kept, and the legal hold that keeps evidence longer."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from collections_app import kinds
+from collections_app.models import Collection, Connection, Page, Slice, State
+from collections_app.models.collection import ENDED, NOT_STARTED
+from collections_app.services import actions, connections, outcomes
+from core import access, audit, events, live, storage, work
+from core.errors import Invalid, WrongState
+from core.models import Actor
+from core.roles import ADMINS, STAFF, SYSTEM
+from core.sweeping import QUARANTINE
+from reports import services as reports
+
+AT_A_TIME = 50  # for one round of the tick
+
+
+@transaction.atomic
+def hold(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    """The reason stays out of the chain of custody, which the customer reads."""
+    collection = access.lock(collection, actor)
+    access.require(actor, STAFF, "place a legal hold")
+    if collection.purged_at or collection.held_at:
+        cause = "has been purged" if collection.purged_at else "is already on legal hold"
+        raise WrongState(f"This collection {cause}.")
+    collection.held_at, collection.hold_reason = timezone.now(), _reason(note)
+    _record(collection, "legal_hold_placed", actor, collection.hold_reason)
+    return collection
+
+
+@transaction.atomic
+def release_hold(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    collection = access.lock(collection, actor)
+    access.require(actor, ADMINS, "release a legal hold")
+    if not collection.held_at:
+        raise WrongState("This collection is not on legal hold.")
+    collection.held_at, collection.hold_reason = None, ""
+    _record(collection, "legal_hold_released", actor, _reason(note))
+    return collection
+
+
+@transaction.atomic
+def purge(collection: Collection, *, actor: Actor, note: str = "") -> Collection:
+    """From now on nobody gets its records. An RQ worker deletes the files."""
+    collection = access.lock(collection, actor)
+    access.require(actor, ADMINS, "purge a collection")
+    if obstacle := _obstacle(collection):
+        raise WrongState(f"You cannot purge this collection: {obstacle}.")
+    pages = Page.objects.filter(endpoint__collection=collection)
+    amount = pages.aggregate(pages=Count("pk"), size=Sum("size", default=0))
+    collection.record("evidence_purged", actor=actor, note=_reason(note), **amount)
+    collection.purged_at = timezone.now()
+    collection.save()
+    collection.notes.all().delete()  # they may quote records
+    Slice.objects.filter(endpoint__collection=collection).update(checkpoint=None)  # so may these
+    for endpoint in collection.current_endpoints:
+        work.cancel(endpoint.pk, kinds.TALLY)
+    work.cancel(collection.pk, kinds.INSPECT)
+    work.add(kinds.PURGE, collection.pk)
+    events.emit("collection.purged", collection, actor=actor)
+    live.publish(collection)
+    return collection
+
+
+def delete_files(lease: work.Lease) -> None:
+    collection = Collection.objects.get(pk=lease.subject)
+    withdraw_reports = partial(reports.withdraw, collection.pk, reason="Its collection was purged.")
+    withdraw_reports()
+    for folder in (collection.folder, f"{QUARANTINE}/{collection.folder}"):
+        for name in storage.walk(folder):
+            lease.keep_going(600)
+            storage.delete(name)
+            if lease.should_give_way:
+                lease.release()
+                return
+    withdraw_reports()  # one may have been requested in the moment of the purge
+
+
+def available(collection: Collection, actor: Actor) -> list[str]:
+    """The keys of ACTIONS that this user's role can take now."""
+    role = getattr(actor, "role", None)
+    possible = {
+        "hold": role in STAFF and not (collection.held_at or collection.purged_at),
+        "release-hold": role in ADMINS and collection.held_at,
+        "purge": role in ADMINS and not _obstacle(collection),
+    }
+    return [name for name, allowed in possible.items() if allowed]
+
+
+ACTIONS: dict[str, Callable[..., Collection]] = {
+    "hold": hold,
+    "release-hold": release_hold,
+    "purge": purge,
+}
+
+
+def kept_until(collection: Collection) -> datetime | None:
+    """When it will be purged, as things stand."""
+    if settings.RETENTION is None or _obstacle(collection):
+        return None
+    return (collection.archived_at or collection.changed_at) + settings.RETENTION
+
+
+def purge_what_is_due() -> None:
+    if settings.RETENTION is None:
+        return
+    ended = Collection.objects.filter(Q(state__in=ENDED) | Q(archived_at__isnull=False))
+    due = ended.alias(end=Coalesce("archived_at", "changed_at")).filter(
+        held_at=None, purged_at=None, end__lte=timezone.now() - settings.RETENTION
+    )
+    note = f"It was kept for the retention period of {settings.RETENTION.days:,} days."
+    for collection_id in due.values_list("pk", flat=True)[:AT_A_TIME]:
+        with transaction.atomic():
+            collection = outcomes.locked(collection_id)
+            if not _obstacle(collection):  # a hold or another tick may have come first
+                purge(collection, actor=SYSTEM, note=note)
+
+
+def expire_unused_credentials() -> None:
+    if settings.CREDENTIAL_LIFE is None:
+        return
+    for connection in _unused(timezone.now() - settings.CREDENTIAL_LIFE):
+        if not connection.open_secrets():  # its connector needs none
+            continue
+        with transaction.atomic():
+            access.lock(connection, SYSTEM)
+            if _unused(timezone.now() - settings.CREDENTIAL_LIFE).contains(connection):
+                connections.revoke(connection, actor=SYSTEM)
+
+
+def _unused(since: datetime) -> QuerySet[Connection]:
+    will_fetch = Q(state__in=[*NOT_STARTED, State.IN_PROGRESS]) | Q(paused_until__isnull=False)
+    uses = Collection.objects.filter(
+        will_fetch | Q(changed_at__gt=since), connection=OuterRef("pk")
+    )
+    return Connection.objects.filter(~Exists(uses), secrets_set_at__lte=since)
+
+
+def _obstacle(collection: Collection) -> str:
+    if collection.purged_at:
+        return "it has been purged already"
+    if collection.held_at:
+        return "it is on legal hold"
+    if collection.state not in ENDED and not collection.archived_at:
+        return "it is not delivered, cancelled or archived"
+    return ""
+
+
+def _reason(note: str) -> str:
+    if not (reason := actions.clean_note(note)):
+        raise Invalid({"note": "Say why."})
+    return reason
+
+
+def _record(collection: Collection, type: str, actor: Actor, reason: str) -> None:
+    collection.save()
+    collection.record(type, actor=actor)
+    audit.record(collection, type, actor=actor, details={"note": reason})
+    live.publish(collection)

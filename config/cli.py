@@ -15,6 +15,8 @@ COMMANDS = (
     "token",
     "verify",
     "connector",
+    "backup",
+    "restore",
     "manage",
 )
 

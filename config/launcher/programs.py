@@ -59,11 +59,22 @@ def postgres_versions() -> dict[int, Path]:
     """The folder of programs for each major version of PostgreSQL that Bailee can use."""
     versions: dict[int, Path] = {}
     for program in dict.fromkeys(found.resolve() for found in _find("postgres")):
-        banner = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
-        major = re.search(r"\d+", banner)
-        if major and int(major[0]) >= OLDEST_POSTGRES and program.with_name("initdb").exists():
-            versions.setdefault(int(major[0]), program.parent)
+        if (major := _major(program)) >= OLDEST_POSTGRES and program.with_name("initdb").exists():
+            versions.setdefault(major, program.parent)
     return versions
+
+
+def postgres_client(name: str, server: int) -> Path:
+    """The oldest that suits this version of the server: a newer one writes what it cannot read."""
+    found = {major: program for program in _find(name) if (major := _major(program)) >= server}
+    if not found:
+        raise CannotStart(f"Cannot find {name} {server} or later. Install PostgreSQL's client.")
+    return found[min(found)]
+
+
+def _major(program: Path) -> int:
+    banner = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    return int(major[0]) if (major := re.search(r"\d+", banner)) else 0
 
 
 def redis_server() -> Path | None:

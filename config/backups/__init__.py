@@ -1,0 +1,1 @@
+"""Backups of a whole installation: its database, files and keys."""

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import click
+
+from config.home import Home
+from config.start import configure
+
+
+@click.command()
+@click.argument(
+    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+def restore(folder: Path) -> None:
+    """Put a backup into an empty home, or an empty database and storage."""
+    import django
+
+    from config.backups.servers import servers_of
+
+    with servers_of(home := Home.current()):
+        configure()
+        django.setup()
+        from config.backups import restoring
+
+        restoring.restore(folder)
+    click.echo(
+        f"Restored into {home.path}. Unfinished work goes on when you start Bailee, but schedules "
+        "are off until an admin turns them on."
+    )

@@ -1,0 +1,98 @@
+"""An installation of the drill's own, and a client that outlasts its outages."""
+
+import json
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import psycopg2
+import urllib3
+
+from config.launcher.stack import BAILEE, Stack
+
+ADMIN = "admin@firm.example"
+PATIENCE = 120  # seconds; whatever has not moved by then is stuck
+LEASE = 3
+SETTINGS = {
+    "BAILEE_ALLOWED_NETWORKS": "127.0.0.1/32",
+    "BAILEE_LEASE_SECONDS": str(LEASE),
+    "BAILEE_TICK_SECONDS": "0.3",
+    "BAILEE_RETRY_BASE_SECONDS": "0.2",
+    "PYTHONPATH": str(Path(__file__).parents[2]),
+    "PYTHONDONTWRITEBYTECODE": "1",  # a full disk must not leave half a .pyc in the checkout
+}
+
+
+@contextmanager
+def running(home, *, workers, token=None):
+    with Stack(home, port=0, workers=workers, environment=SETTINGS, isolated=True) as stack:
+        yield Site(stack, token)
+
+
+class Site:
+    def __init__(self, stack, token):
+        self.stack, self._pool = stack, urllib3.PoolManager(maxsize=16, timeout=60, retries=False)
+        if not token:
+            self.bailee("user", "add", ADMIN, "--role", "admin", "--org", "acme")
+        self.token = token or self.bailee("token", "create", ADMIN).strip()
+
+    def bailee(self, *arguments):
+        command, environment = [*BAILEE, *map(str, arguments)], self.stack.environment
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def sql(self, query):
+        connection = psycopg2.connect(self.stack.environment["DATABASE_URL"])
+        try:
+            (cursor := connection.cursor()).execute(query)
+            return cursor.fetchall()
+        finally:
+            connection.close()
+
+    def get(self, path):
+        return self.call("GET", path).json()
+
+    def post(self, path, **fields):
+        return self.call("POST", path, fields).json()
+
+    def every(self, path):
+        while path:
+            page = self.get(path)
+            yield from page["results"]
+            path = page["next"]
+
+    def download(self, path):
+        return self.call("GET", self.call("GET", f"{path}download/").headers["Location"]).data
+
+    def call(self, method, path, body=None, *, allow=()):
+        """Sends it again after no answer or a 503, as a careful program would. A 500 fails."""
+        url = path if "://" in path else f"{self.stack.url}/api/v1/{path}"
+        headers = {
+            "Authorization": f"Bearer {self.token}",
+            "Content-Type": "application/json",
+            "Idempotency-Key": str(uuid4()),
+        }
+        content = None if body is None else json.dumps(body)
+
+        def answered():
+            try:
+                answer = self._pool.request(method, url, body=content, headers=headers)
+            except urllib3.exceptions.HTTPError:
+                return None
+            return None if answer.status == 503 else answer
+
+        answer = until(answered, lambda: f"{method} {path} was never answered")
+        problem = f"{method} {path} answered {answer.status}: {answer.data[:300]}"
+        assert answer.status < 400 or answer.status in allow, problem
+        return answer
+
+
+def until(condition, complaint):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, complaint()
+        time.sleep(0.15)
+    return result

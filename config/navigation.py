@@ -30,6 +30,12 @@ SECTIONS: dict[str, list[dict[str, Any]]] = {
     "": [
         {"title": "Home", "icon": "home", "link": reverse_lazy("admin:index")},
     ],
+    "Collections": [
+        _link("Collections", "inventory_2", "collections_app.Collection"),
+        _link("Invitations", "forward_to_inbox", "collections_app.Invitation"),
+        _link("Connections", "link", "collections_app.Connection"),
+        _link("Connectors", "extension", "collections_app.Connector"),
+    ],
     "Reports": [
         _link("Reports", "table_view", "reports.Report"),
         _link("Report types", "dataset", "reports.ReportType"),
@@ -67,7 +73,12 @@ UNFOLD = {
     "SITE_HEADER": "Bailee",
     "SITE_SYMBOL": "inventory_2",
     "SHOW_HISTORY": False,
-    "STYLES": ["/static/bailee/components.css", "/static/bailee/admin.css"],
+    "DASHBOARD_CALLBACK": "config.dashboard.context",
+    "STYLES": [
+        "/static/bailee/components.css",
+        "/static/bailee/admin.css",
+        "/static/collections/collections.css",
+    ],
     "SCRIPTS": ["/static/bailee/live.js"],
     "SITE_FAVICONS": [{"rel": "icon", "href": "/static/bailee/icon.svg"}],
     "COLORS": {"primary": _TEAL},

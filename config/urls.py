@@ -12,6 +12,7 @@ api = [
 urlpatterns = [
     path("", portal.home, name="home"),
     path("", include("core.urls")),
+    path("", include("collections_app.portal.urls")),
     path("reports/", include("reports.portal")),
     path("admin/", admin.site.urls),
     path("api/v1/", include((api, "api"))),

@@ -74,7 +74,7 @@ class Spec(BaseModel):
 
 def parse(model: type[Model], source: bytes | str) -> Model:
     """The model that a YAML or JSON file describes. `Invalid` names the key and its line."""
-    text = _text(source)
+    text = text_of(source)
     document = _Document()
     try:
         data = json.loads(text, object_pairs_hook=_without_repeats)
@@ -97,7 +97,8 @@ def validate(model: type[Model], data: object) -> Model:
     return result
 
 
-def _text(source: bytes | str) -> str:
+def text_of(source: bytes | str) -> str:
+    """A file as its editor showed it."""
     if len(source) > MAX_BYTES:
         raise Invalid({WHOLE: f"The file is larger than {MAX_BYTES >> 20} MiB."})
     if isinstance(source, bytes):

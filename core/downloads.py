@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from mimetypes import guess_type
 from typing import BinaryIO
 
 from django.conf import settings
@@ -24,6 +25,15 @@ def link(file: storage.Stored, *, filename: str, content_type: str) -> str:
     """Whoever holds the link can download, so check access and record the download first."""
     token = signing.dumps([file.name, file.size, file.sha256, filename, content_type], salt=SALT)
     return settings.URL + reverse("download", args=[token])
+
+
+def attachment(filename: str, content: bytes) -> HttpResponse:
+    """A small file that was made for this request."""
+    headers = {
+        "Cache-Control": "private, no-store",
+        "Content-Disposition": content_disposition_header(True, filename) or "attachment",
+    }
+    return HttpResponse(content, content_type=guess_type(filename)[0], headers=headers)
 
 
 @login_not_required

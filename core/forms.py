@@ -23,6 +23,10 @@ class MomentField(forms.DateTimeField):
     widget = forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S")
 
 
+class Confirmation(forms.Form):
+    """Asks only whether to go on."""
+
+
 def posted(request: HttpRequest) -> dict[str, Any]:
     """The arguments that bind a form to a POST, and leave it blank otherwise."""
     return {"data": request.POST, "files": request.FILES} if request.method == "POST" else {}

@@ -15,6 +15,7 @@ from core.models import User
 from core.roles import STAFF
 
 ONE_SITTING = timedelta(hours=1)
+SCREENFUL = 50
 SEARCH_SECONDS = 0.5  # for one screen; the browser asks for the rest
 
 
@@ -27,10 +28,10 @@ def add_note(collection: Collection, *, actor: User, text: str) -> Note:
 
 
 def browse(
-    endpoint: Endpoint, selection: reader.Selection, *, actor: User, start: Place, limit: int
+    endpoint: Endpoint, selection: reader.Selection, *, actor: User, start: Place
 ) -> reader.Found:
     _record_view(endpoint, actor)
-    return reader.find(endpoint, selection, start=start, limit=limit, seconds=SEARCH_SECONDS)
+    return reader.find(endpoint, selection, start=start, limit=SCREENFUL, seconds=SEARCH_SECONDS)
 
 
 @transaction.atomic

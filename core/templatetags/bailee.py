@@ -11,11 +11,12 @@ register = template.Library()
 
 NOTHING = "\N{EN DASH}"
 TONES = {
-    "good": "completed delivered done sent succeeded success",
-    "bad": "error fail failed",
-    "warn": "not_sent partial paused",
-    "busy": "in_progress reviewing running signed_off validating_creds",
+    "good": "good approved completed delivered done sent succeeded success",
+    "bad": "bad declined error fail failed",
+    "warn": "warn not_sent partial paused",
+    "busy": "busy in_progress reviewing running signed_off validating_creds",
 }
+# A tone can stand in for a state.
 _TONE_OF = {state: tone for tone, states in TONES.items() for state in states.split()}
 
 

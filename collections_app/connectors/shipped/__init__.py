@@ -16,3 +16,7 @@ def definitions() -> Mapping[str, Definition]:
         parse(Definition, file.read_bytes()) for file in sources if file.name.endswith(".yaml")
     )
     return {definition.name: definition for definition in found}
+
+
+def source(name: str) -> str:
+    return (files(__name__) / f"{name}.yaml").read_text(encoding="utf-8")

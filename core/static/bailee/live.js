@@ -45,7 +45,7 @@
     while (stale) {
       stale = false;
       try {
-        const response = await fetch(location.href, { redirect: "manual" });
+        const response = await fetch(location.href, { redirect: "manual", headers: { "X-Live": "1" } });
         stale ||= response.status >= 500;
         const page = new DOMParser().parseFromString(await response.text(), "text/html");
         for (const region of document.querySelectorAll("[data-live][id]")) {
@@ -60,19 +60,32 @@
     fetching = false;
   }
 
+  function showLoss(lost) {
+    const notice = document.getElementById("connection-lost");
+    if (notice) notice.hidden = !lost;
+  }
+
   function follow(url) {
     let stream;
     const connect = () => {
       stream?.close();
       if (document.hidden) return; // a browser allows only six connections to a host
       stream = new EventSource(url);
-      stream.onmessage = refresh;
+      stream.onmessage = () => {
+        showLoss(false);
+        refresh();
+      };
       // After an error status, such as a proxy's 502, a browser does not try again by itself.
-      stream.onerror = () => stream.readyState === EventSource.CLOSED && setTimeout(connect, 3000);
+      stream.onerror = () => {
+        showLoss(true);
+        if (stream.readyState === EventSource.CLOSED) setTimeout(connect, 3000);
+      };
     };
     document.addEventListener("visibilitychange", connect);
     connect();
   }
+
+  document.addEventListener("bailee:added", (event) => localise(event.target));
 
   document.addEventListener("DOMContentLoaded", () => {
     for (const region of document.querySelectorAll("[data-live][id]")) {

@@ -1,0 +1,141 @@
+from functools import partial
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import F, OuterRef, QuerySet, Subquery, Sum
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from collections_app.admin.attention import NeedFilter
+from collections_app.admin.review import ReviewPages
+from collections_app.display import custody
+from collections_app.forms.actions import BUTTONS, ActionForm
+from collections_app.forms.scope import AccountForm, RequestForm
+from collections_app.models import Collection, Endpoint
+from collections_app.services import actions, delivery, receipts, requesting
+from core import access
+from core.admin.base import OrganizationFilter, page, url_of
+from core.downloads import attachment
+from core.errors import NotFound, Refusal
+from core.forms import submit
+from core.roles import STAFF
+from core.templatetags.bailee import badge, when
+
+NEWEST_EVENTS = 12
+
+
+@admin.register(Collection)
+class CollectionAdmin(ReviewPages):
+    adders = STAFF
+    list_display = ["name", "organization", "provider", "status", "record_count", "changed"]
+    list_filter = [
+        NeedFilter,
+        "state",
+        ("organization", OrganizationFilter),
+        "connection__connector",
+    ]
+    list_select_related = ["organization", "connection__connector"]
+    search_fields = ["name", "case_reference", "organization__name", "connection__name"]
+    actions = ["pause_all", "resume_all", "requeue_all"]
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        account = AccountForm(request)
+        if not account.is_valid():
+            context = {"title": "Start a collection", "form": account}
+            return self.render(request, "admin/collections/choose_account.html", None, context)
+        form = RequestForm(request, connection := account.cleaned_data["connection"])
+        intro = f"From {connection}, for {connection.organization}. The scope is then frozen."
+        return self.form_page(
+            request,
+            form,
+            form.save,
+            title="Start a collection",
+            button="Start collecting",
+            context={"intro": intro},
+        )
+
+    def detail(self, request: HttpRequest, entity: Collection) -> HttpResponse:
+        context = {"custody": custody.of(entity, newest=NEWEST_EVENTS)}
+        return self.tab(request, "overview", entity, context)
+
+    @page("custody/")
+    def custody(self, request: HttpRequest, collection: Collection) -> HttpResponse:
+        return self.tab(request, "custody", collection, {"custody": custody.of(collection)})
+
+    @page("do/<slug:name>/")
+    def act(self, request: HttpRequest, collection: Collection, name: str) -> HttpResponse:
+        """Each of `actions.ACTIONS`: its form on GET, and the action itself on POST."""
+        if name not in BUTTONS:
+            raise NotFound("There is no such action.")
+        actor, form = access.user_of(request), ActionForm(request, collection, name)
+        take = partial(actions.ACTIONS[name], collection, actor=actor)
+        if submit(form, take):
+            return redirect(url_of(collection, "review" if name == "review" else "change"))
+        collection = access.get(Collection, actor, pk=collection.pk)
+        if name not in actions.available(collection, actor):  # someone else was quicker
+            for error in form.non_field_errors():
+                self.message_user(request, str(error), "error")
+            return redirect(url_of(collection))
+        context: dict[str, Any] = {"form": form, "action": BUTTONS[name]}
+        return self.tab(request, "act", collection, context | self.findings(collection))
+
+    @page("collect-new/", post_only=True)
+    def collect_new(self, request: HttpRequest, collection: Collection) -> HttpResponse:
+        try:
+            collection = requesting.collect_new(collection, actor=access.user_of(request))
+        except Refusal as error:
+            self.message_user(request, str(error), "error")
+        return redirect(url_of(collection))
+
+    @page("download/")
+    def download(self, request: HttpRequest, collection: Collection) -> HttpResponse:
+        return redirect(delivery.download(collection, actor=access.user_of(request)))
+
+    @page("receipt/", post_only=True)
+    def receipt(self, request: HttpRequest, collection: Collection) -> HttpResponse:
+        return attachment(*receipts.issue(collection, actor=access.user_of(request)))
+
+    # The list
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Collection]:
+        endpoints = Endpoint.objects.filter(collection=OuterRef("pk"), round=OuterRef("round"))
+        total = endpoints.values("collection").annotate(n=Sum(F("received") - F("duplicates")))
+        rows = super().get_queryset(request).annotate(records=Subquery(total.values("n")))
+        texts = ["definition_json", "completeness_json", "connection__connector__definition_json"]
+        return rows.defer(*texts)
+
+    @admin.action(description="Pause")
+    def pause_all(self, request: HttpRequest, rows: QuerySet[Collection]) -> None:
+        self._each(request, rows, "pause", done="paused")
+
+    @admin.action(description="Resume")
+    def resume_all(self, request: HttpRequest, rows: QuerySet[Collection]) -> None:
+        self._each(request, rows, "resume", done="resumed")
+
+    @admin.action(description="Re-queue")
+    def requeue_all(self, request: HttpRequest, rows: QuerySet[Collection]) -> None:
+        self._each(request, rows, "requeue", done="re-queued")
+
+    def _each(self, request: HttpRequest, rows: QuerySet[Collection], name: str, done: str) -> None:
+        take = partial(actions.ACTIONS[name], actor=access.user_of(request))
+        self.for_each(request, rows, take, done=done)
+
+    @admin.display(ordering="connection__connector__title")
+    def provider(self, collection: Collection) -> str:
+        return collection.connection.connector.title
+
+    @admin.display(description="state", ordering="state")
+    def status(self, collection: Collection) -> str:
+        if collection.archived_at:
+            return badge("archived")
+        if collection.state == "signed_off" and collection.error_message:
+            return badge("failed", "Packaging failed")
+        return badge(collection.state, collection.get_state_display())
+
+    @admin.display(description="records", ordering="records")
+    def record_count(self, collection: Any) -> str:
+        return f"{collection.records or 0:,}"
+
+    @admin.display(ordering="changed_at")
+    def changed(self, collection: Collection) -> str:
+        return when(collection.changed_at)

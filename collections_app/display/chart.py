@@ -1,0 +1,103 @@
+"""An endpoint's records over time, with its gaps, as shapes whose sizes are percentages."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import NamedTuple
+
+from collections_app import gaps
+from collections_app.display.scope import NamedGap, named_gaps
+from collections_app.display.wording import duration
+from collections_app.models import Endpoint
+from collections_app.reader.histogram import WIDTHS
+
+MOST_BARS = 200
+THINNEST = 0.4  # so that a gap of minutes shows in a window of months
+LOWEST = 2  # and one record beside thousands
+EDGES = (datetime(1, 1, 2, tzinfo=UTC).timestamp(), datetime(9999, 12, 30, tzinfo=UTC).timestamp())
+
+
+class Span(NamedTuple):
+    since: datetime
+    until: datetime
+    x: float
+    width: float
+
+
+class Bar(NamedTuple):
+    span: Span
+    records: int
+    y: float
+    height: float
+
+
+@dataclass(frozen=True)
+class Chart:
+    axis: list[datetime]
+    bars: list[Bar]
+    gaps: list[tuple[Span, NamedGap]]
+    bar_length: str
+    peak: int
+    silence: Span | None  # the longest run of empty bars
+
+    @property
+    def silence_length(self) -> str:
+        return duration(self.silence.until - self.silence.since) if self.silence else ""
+
+
+def of(endpoint: Endpoint) -> Chart | None:
+    """It spans the requested window. None if the records have no time, or are not counted yet."""
+    collection = endpoint.collection
+    if endpoint.definition.time is None or not endpoint.is_finished:
+        return None
+    found = gaps.of_endpoint(endpoint)
+    asked = endpoint.since or endpoint.kept_since
+    if not (since := asked if endpoint.definition.windowed and asked else endpoint.earliest):
+        return None
+    start, end = since.timestamp(), collection.until.timestamp()
+    if not endpoint.definition.windowed and endpoint.latest:
+        end = max(end, endpoint.latest.timestamp())
+    start = min(start, end - 1)
+
+    def span(left: float, right: float) -> Span:
+        width = max(100 * (min(right, end) - max(left, start)) / (end - start), THINNEST)
+        x = min(100 * (max(left, start) - start) / (end - start), 100 - width)
+        return Span(_moment(left), _moment(right), round(x, 3), round(width, 3))
+
+    seconds, counts = _bars(endpoint.histogram, start, end)
+    peak = max(counts.values(), default=0)
+    heights = {left: round(max(100 * count / peak, LOWEST), 1) for left, count in counts.items()}
+    edges = pairwise([start - seconds, *counts, end])
+    quiet = max(((left + seconds, right) for left, right in edges), key=lambda s: s[1] - s[0])
+    return Chart(
+        axis=[_moment(start), _moment((start + end) / 2), _moment(end)],
+        bars=[
+            Bar(span(left, left + seconds), counts[left], round(100 - height, 1), height)
+            for left, height in heights.items()
+        ],
+        gaps=[
+            (span((one.gap.since or since).timestamp(), one.gap.until.timestamp()), one)
+            for one in named_gaps(collection.definition, found)
+        ],
+        bar_length=duration(timedelta(seconds=seconds)),
+        peak=peak,
+        silence=span(*quiet) if counts and quiet[1] - quiet[0] >= 3 * seconds else None,
+    )
+
+
+def _bars(histogram: dict[str, object], start: float, end: float) -> tuple[int, dict[int, int]]:
+    """Those within the window, merged until each is wide enough to see."""
+    narrow, bars = histogram.get("seconds", WIDTHS[0]), histogram.get("bars", [])
+    assert isinstance(narrow, int)
+    assert isinstance(bars, list)
+    fitting = (width for width in WIDTHS if width >= max(narrow, (end - start) / MOST_BARS))
+    seconds = next(fitting, WIDTHS[-1])
+    counts: dict[int, int] = {}
+    for left, count in bars:
+        if start < left + narrow and left <= end:
+            counts[left - left % seconds] = counts.get(left - left % seconds, 0) + count
+    return seconds, counts
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(min(max(seconds, EDGES[0]), EDGES[1]), UTC)

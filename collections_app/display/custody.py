@@ -1,0 +1,102 @@
+"""The chain of custody, as people read it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from collections_app.display.wording import counted
+from collections_app.models import Collection, CustodyEvent
+from collections_app.services import integrity
+
+PROPOSAL = {"endpoints": "the records", "since": "the start", "until": "the end"}
+TONES = {
+    "error_occurred": "bad",
+    "packaging_failed": "bad",
+    "credentials_revoked": "warn",
+    "collection_paused": "warn",
+    "collection_cancelled": "idle",
+    "evidence_viewed": "idle",
+}
+
+
+@dataclass
+class Entry:
+    sequence: int
+    hash: str
+    label: str
+    tone: str = "good"
+    actor: str = ""
+    at: datetime | None = None
+    summary: str = ""
+    quote: str = ""  # a person's note, or the provider's words
+    facts: list[tuple[str, Any]] = field(default_factory=list)
+
+
+@dataclass
+class Custody:
+    entries: list[Entry]  # oldest first
+    total: int
+    fault: str
+
+
+def of(collection: Collection, *, newest: int | None = None) -> Custody:
+    """The whole chain is verified, however much of it is shown."""
+    titles, events = titles_of(collection), collection.custody.reverse()[:newest]
+    entries = [entry(event, titles) for event in events][::-1]
+    return Custody(entries, collection.custody.count(), integrity.chain_fault(collection))
+
+
+def titles_of(collection: Collection) -> dict[str, str]:
+    return {endpoint.name: endpoint.title for endpoint in collection.definition.endpoints}
+
+
+def entry(row: CustodyEvent, titles: dict[str, str]) -> Entry:
+    try:
+        return _read(row, titles)
+    except (ValueError, LookupError, TypeError, AttributeError):  # it has been tampered with
+        return Entry(row.sequence, row.link.hash, "This event cannot be read", "bad")
+
+
+def last_check(collection: Collection) -> Entry | None:
+    """The latest integrity check, or the request for one that has not ended."""
+    types = ["integrity_check_requested", "integrity_checked"]
+    row = collection.custody.filter(type__in=types).last()
+    return entry(row, {}) if row else None
+
+
+def sign_off_note(collection: Collection) -> str:
+    row = collection.custody.filter(type="analyst_signed_off").last()
+    return entry(row, {}).quote if row else ""
+
+
+def _read(row: CustodyEvent, titles: dict[str, str]) -> Entry:
+    type, details = row.event["type"], row.event["details"]
+    read = Entry(row.sequence, row.link.hash, row.label, TONES.get(type, "good"))
+    read.actor, read.at, read.facts = row.event["actor"], row.at, list(details.items())
+    quotes = (details.get(key) for key in ("note", "reason", "message", "error", "fault"))
+    read.quote = next(filter(None, quotes), "")
+    endpoint = titles.get(details.get("endpoint"), details.get("endpoint"))
+    match type:
+        case "endpoint_finished":
+            failed = details["status"] == "failed"
+            read.label = f"{endpoint} {'failed' if failed else 'finished'}"
+            read.tone = "bad" if failed else "good"
+            records = counted(details["records"] - details["duplicates"], "record")
+            read.summary = f"{records} in {counted(details['pages'], 'page')}"
+        case "collection_completed":
+            read.summary = counted(details["records"], "record")
+            read.tone = "warn" if details["failed"] else "good"
+        case "analyst_signed_off" if details["gaps"]:
+            read.summary = f"With {counted(details['gaps'], 'gap')}"
+        case "invitation_approved":
+            changed = ", ".join(PROPOSAL.get(name, f"the {name}") for name in details["changed"])
+            how = f"Changed: {changed}." if changed else "Approved as it stood."
+            read.summary = f"Proposed by {details['proposed_by']}. {how}"
+        case "integrity_check_requested":
+            read.tone = "busy"
+        case "integrity_checked":
+            read.label = f"Integrity check {'passed' if details['intact'] else 'failed'}"
+            read.tone = "good" if details["intact"] else "bad"
+        case _ if endpoint:
+            read.summary = endpoint
+    return read

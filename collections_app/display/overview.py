@@ -1,0 +1,24 @@
+"""What every page of a collection shows, in the admin and in the portal."""
+
+from typing import Any
+
+from django.db.models import prefetch_related_objects
+
+from collections_app import gaps
+from collections_app.display import scope
+from collections_app.display.progress import Progress
+from collections_app.display.standing import Standing
+from collections_app.models import Collection
+
+
+def of(collection: Collection) -> dict[str, Any]:
+    prefetch_related_objects([collection], "endpoints", "recipients")
+    endpoints = collection.current_endpoints
+    return {
+        "collection": collection,
+        "standing": Standing(collection),
+        "progress": [Progress(endpoint) for endpoint in endpoints],
+        "records": sum(endpoint.records for endpoint in endpoints),
+        "gaps": scope.named_gaps(collection.definition, gaps.of_collection(collection)),
+        "scope": scope.of_collection(collection),
+    }

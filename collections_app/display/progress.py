@@ -1,0 +1,116 @@
+"""How far each endpoint has got, and how long it may still take."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property, lru_cache
+
+from django.db.models import Avg, F, Sum, Value
+from django.db.models.functions import Greatest
+from django.utils import timezone
+
+from collections_app import reader
+from collections_app.connectors.records import marks_of
+from collections_app.display.wording import duration
+from collections_app.models import Endpoint, Page, Slice, State, Status
+from collections_app.models.collection import UNDER_WAY
+from collections_app.models.evidence import OPEN
+from collections_app.package.errors import Damaged
+
+PACE_WINDOW = timedelta(minutes=5)  # the recent past, throttles included, that sets the pace
+
+
+@dataclass
+class Progress:
+    endpoint: Endpoint
+
+    @property
+    def is_fetching(self) -> bool:
+        under_way = self.endpoint.collection.state == State.IN_PROGRESS
+        return under_way and self.endpoint.status == Status.RUNNING
+
+    @property
+    def is_counting(self) -> bool:
+        return self.is_fetching and self.endpoint.slices_ended == self.endpoint.slices_total
+
+    @property
+    def throttled_until(self) -> datetime | None:
+        until = self.endpoint.throttled_until
+        return until if self.is_fetching and until and until > timezone.now() else None
+
+    @property
+    def status(self) -> tuple[str, str]:
+        """A tone and a label. Empty, failed and not run are three different results."""
+        endpoint, state = self.endpoint, self.endpoint.collection.state
+        if endpoint.status == Status.FAILED:
+            return "bad", "Failed"
+        if endpoint.status == Status.SUCCEEDED:
+            if endpoint.gaps:
+                return "warn", "Done, with a gap" if endpoint.records else "Empty, with a gap"
+            return ("good", "Done") if endpoint.records else ("idle", "Empty")
+        if state not in UNDER_WAY:
+            return ("warn", "Stopped") if endpoint.pages else ("idle", "Not run")
+        if state == State.PAUSED:
+            return "warn", "Paused"
+        if self.throttled_until:
+            return "warn", "Throttled"
+        if self.is_fetching:
+            return "busy", "Counting" if self.is_counting else "Fetching"
+        return "idle", "Waiting"
+
+    @property
+    def percent(self) -> int | None:
+        """None while nothing tells how much there is."""
+        pages, left = self.endpoint.pages, self._pages_left
+        if left is None:
+            return None
+        return min(99, int(100 * pages / (pages + left))) if pages else 0
+
+    @property
+    def time_left(self) -> str:
+        if not self.is_fetching or not (left := self._pages_left):
+            return ""
+        now = timezone.now()
+        start = max(self.endpoint.collection.changed_at, now - PACE_WINDOW)
+        if not (recent := self.endpoint.page_set.filter(fetched_at__gte=start).count()):
+            return ""
+        wait = left * (now - start) / recent
+        if self.throttled_until:
+            wait = max(wait, self.throttled_until - now)
+        return "Under a minute" if wait < timedelta(minutes=1) else f"About {_roughly(wait)}"
+
+    @cached_property
+    def _pages_left(self) -> float | None:
+        """Each open slice is taken to be as long as those that are done."""
+        slices = self.endpoint.slices
+        usual = slices.filter(status=Status.SUCCEEDED).aggregate(pages=Avg("last_page"))["pages"]
+        open_slices = slices.filter(status__in=OPEN)
+        if usual is None and (first := open_slices.filter(last_page__gt=1).first()):
+            usual = self._pages_in(first)
+        if usual is None:
+            return None if self.endpoint.pages else 0
+        lacking = Greatest(Value(float(usual)) - F("last_page"), Value(1.0))
+        return float(open_slices.aggregate(pages=Sum(lacking, default=0))["pages"])
+
+    def _pages_in(self, slice: Slice) -> float | None:
+        """From how far its records' times have moved through its window, up or down."""
+        pages = self.endpoint.evidence.filter(slice_number=slice.number, records__gt=0)
+        first, last = pages.first(), pages.last()
+        if not (first and last and slice.since and self.endpoint.definition.windowed):
+            return None
+        began, reached = _last_time_on(first), _last_time_on(last)
+        if not (began and reached) or began == reached:
+            return None
+        ahead = (slice.until if reached > began else slice.since) - reached
+        return last.number + (last.number - first.number) * max(ahead / (reached - began), 0)
+
+
+@lru_cache(maxsize=256)
+def _last_time_on(page: Page) -> datetime | None:
+    try:
+        return marks_of(page.endpoint.definition, reader.body_of(page))[-1][1]
+    except Damaged:  # an integrity check says so; an estimate need not
+        return None
+
+
+def _roughly(wait: timedelta) -> str:
+    return duration(timedelta(minutes=round(wait.total_seconds() / 60)))

@@ -1,0 +1,67 @@
+"""What was asked for and what is missing, by the connector's own labels."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from collections_app import gaps
+from collections_app.connectors.definition import Definition, FieldSpec
+from collections_app.models import Collection, Invitation
+
+Facts = list[tuple[str, Any]]
+
+GAP_KINDS = {
+    "failed": ("bad", "Failed"),
+    "retention": ("warn", "No longer kept"),
+    "lag": ("warn", "May be incomplete"),
+    "not_run": ("idle", "Not fetched"),
+}
+
+
+class NamedGap(NamedTuple):
+    title: str
+    tone: str
+    label: str
+    gap: gaps.Gap
+
+
+def named_gaps(definition: Definition, found: Iterable[gaps.Gap]) -> list[NamedGap]:
+    return [
+        NamedGap(definition.endpoint(gap.endpoint).title, *GAP_KINDS[gap.kind], gap)
+        for gap in found
+    ]
+
+
+def labelled(specs: Mapping[str, FieldSpec], values: Mapping[str, Any]) -> Facts:
+    return [(spec.label, values[name]) for name, spec in specs.items() if name in values]
+
+
+def of_collection(collection: Collection) -> Facts:
+    definition = collection.definition
+    named = [user.email for user in collection.recipients.all()]
+    return [
+        ("Provider", definition.title),
+        *labelled(definition.settings, collection.settings),
+        *_narrowing(definition, collection),
+        ("Requested by", collection.requested_by or "The system"),
+        ("Recipients", named or f"Every customer at {collection.organization}"),
+    ]
+
+
+def of_invitation(invitation: Invitation) -> Facts:
+    definition = invitation.connector.definition
+    chosen = [one.title for one in definition.endpoints if one.name in invitation.endpoints]
+    return [
+        ("Provider", definition.title),
+        ("Records", chosen),
+        *_narrowing(definition, invitation),
+    ]
+
+
+def _narrowing(definition: Definition, scope: Collection | Invitation) -> Facts:
+    reference = [("Case reference", scope.case_reference)] if scope.case_reference else []
+    return [
+        ("From", scope.since or "As far back as the provider keeps"),
+        ("Until", scope.until or "The moment of approval"),
+        *labelled(definition.filters, scope.filters),
+        *reference,
+    ]

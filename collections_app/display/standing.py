@@ -1,0 +1,178 @@
+"""Where a collection stands, and what happens next, in its reader's words."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from collections_app.models import Collection, State
+
+STAGES = {
+    "Requested": [State.PENDING],
+    "Credentials": [State.VALIDATING_CREDS],
+    "Collecting": [State.QUEUED, State.IN_PROGRESS, State.PAUSED, State.PARTIAL],
+    "Review": [State.COMPLETED, State.REVIEWING],
+    "Packaging": [State.SIGNED_OFF],
+    "Delivered": [State.DELIVERED],
+}
+
+
+class Words(NamedTuple):
+    tone: str
+    label: str
+    for_customer: str
+    for_analyst: str
+
+
+# By state, and then by the causes that one state can have.
+WORDS = {
+    "pending": Words(
+        "idle",
+        "Starting",
+        "We have your request, and will check the credentials in a moment.",
+        "The credential check is waiting for a worker.",
+    ),
+    "validating_creds": Words(
+        "busy",
+        "Checking credentials",
+        "We are checking that the credentials work, and what they can read.",
+        "A worker is making the test call, and trying each endpoint.",
+    ),
+    "queued": Words(
+        "idle",
+        "About to collect",
+        "The credentials work. Collecting starts as soon as there is room.",
+        "It is waiting for a worker.",
+    ),
+    "in_progress": Words(
+        "busy",
+        "Collecting",
+        "We are fetching your records. You can close this page: we will send you an email.",
+        "Each page is stored and hashed as it arrives.",
+    ),
+    "paused": Words(
+        "warn",
+        "Paused",
+        "An analyst has paused it. Nothing is lost, and you need do nothing.",
+        "Nothing is being fetched. Resuming goes on from the checkpoints.",
+    ),
+    "partial": Words(
+        "warn",
+        "Collected in part",
+        "Some records could not be fetched. An analyst will try again, or explain the gap.",
+        "Some endpoints failed. Resume to try them again, or review it with its gaps.",
+    ),
+    "completed": Words(
+        "busy",
+        "Waiting for review",
+        "Your records are collected. An analyst reviews them before you can download them.",
+        "Every endpoint succeeded. It is waiting for your review.",
+    ),
+    "reviewing": Words(
+        "busy",
+        "In review",
+        "An analyst is looking over your records. We will send you an email when they are ready.",
+        "Look over the records and gaps, then sign it off or reject it.",
+    ),
+    "signed_off": Words(
+        "busy",
+        "Being packaged",
+        "It has passed its review, and we are sealing the package.",
+        "Each file is being checked against the chain of custody and put in the package.",
+    ),
+    "delivered": Words(
+        "good",
+        "Ready to download",
+        "Your records have been collected, reviewed and signed.",
+        "The package is sealed, and its recipients can download it.",
+    ),
+    "cancelled": Words(
+        "idle",
+        "Cancelled",
+        "It has ended, and nothing will be delivered.",
+        "It has ended, and nothing will be delivered. What was fetched is kept.",
+    ),
+    "error": Words(
+        "bad",
+        "Stopped",
+        "Collecting has stopped, and our analysts have been told. Nothing fetched is lost.",
+        "Once the cause is gone, re-queue it to go on from the checkpoints.",
+    ),
+    "credentials": Words(
+        "bad",
+        "Needs credentials",
+        "We could not get into your account. Compare the provider's answer with the set-up "
+        "steps, and enter the credentials again.",
+        "Have the credentials replaced, by the customer or by you, then re-validate it.",
+    ),
+    "renewed": Words(
+        "warn",
+        "Waiting for an analyst",
+        "We have your new credentials, and our analysts have been told. One will restart it.",
+        "The credentials have been replaced since it stopped. Re-validate it to go on.",
+    ),
+    "rejected": Words(
+        "warn",
+        "To be collected again",
+        "An analyst was not satisfied with this attempt, so it has been set aside.",
+        "The round is set aside. Re-queue it to fetch a fresh one.",
+    ),
+    "unpackaged": Words(
+        "bad",
+        "Held up",
+        "The package could not be sealed, and our analysts have been told.",
+        "It has not been delivered. Put the cause right and package it again, or archive it.",
+    ),
+    "archived": Words(
+        "idle",
+        "Archived",
+        "It could not be packaged and will not be delivered. Please request a new collection.",
+        "It could not be packaged, and has been set aside.",
+    ),
+}
+
+
+class Stage(NamedTuple):
+    name: str
+    place: str  # behind, here or ahead
+
+
+@dataclass
+class Standing:
+    collection: Collection
+
+    @cached_property
+    def reached(self) -> str:
+        """Its state or, if it has failed or been cancelled, the one in which that happened."""
+        stopped = (State.ERROR, State.CANCELLED)
+        if self.collection.state not in stopped:
+            return str(self.collection.state)
+        ends = self.collection.custody.filter(type__in=["error_occurred", "collection_cancelled"])
+        sources = (event.event["from_state"] for event in ends.reverse()[:2])
+        return next((state for state in sources if state not in stopped), State.PENDING)
+
+    @cached_property
+    def cause(self) -> str:
+        """A key of WORDS."""
+        collection, entered = self.collection, self.collection.connection.secrets_set_at
+        if collection.state == State.SIGNED_OFF and collection.error_message:
+            return "archived" if collection.archived_at else "unpackaged"
+        if collection.state != State.ERROR:
+            return str(collection.state)
+        if self.reached == State.REVIEWING:
+            return "rejected"
+        if entered and entered > collection.changed_at:
+            works = collection.connection.test_status != collection.connection.Test.FAILED
+            return "renewed" if works else "credentials"
+        return "credentials" if not entered or self.reached == State.VALIDATING_CREDS else "error"
+
+    @property
+    def words(self) -> Words:
+        return WORDS[self.cause]
+
+    @property
+    def stages(self) -> list[Stage]:
+        here = next(at for at, states in enumerate(STAGES.values()) if self.reached in states)
+        return [
+            Stage(name, "here" if at == here else "behind" if at < here else "ahead")
+            for at, name in enumerate(STAGES)
+        ]

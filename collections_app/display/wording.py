@@ -1,0 +1,18 @@
+"""Amounts as people say them."""
+
+from datetime import timedelta
+
+UNITS = {"day": 86400, "hour": 3600, "minute": 60}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def duration(length: timedelta) -> str:
+    """In the largest unit that says it exactly or, to the nearest, at least twice."""
+    seconds = length.total_seconds()
+    for unit, size in UNITS.items():
+        if seconds == size or seconds >= 2 * size:
+            return counted(round(seconds / size), unit)
+    return counted(round(seconds), "second")

@@ -1,0 +1,1 @@
+"""The forms that the admin and the portal both draw. Each hands its fields to a service."""

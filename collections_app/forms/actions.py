@@ -1,0 +1,81 @@
+"""The buttons of a collection, and the form behind each."""
+
+from dataclasses import dataclass
+
+from django import forms
+from django.http import HttpRequest
+
+from collections_app import gaps
+from collections_app.forms.fields import note
+from collections_app.models import Collection
+from collections_app.services import actions
+from core.forms import MomentField, posted
+from core.models import User
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str  # a key of `actions.ACTIONS`
+    label: str
+    meaning: str
+    look: str = ""
+    asks: bool = False  # whether its button leads to its form, or acts at once
+
+
+_PRIMARY, _BAD = "b-primary", "b-bad"
+BUTTONS = {
+    action.name: action
+    for action in [
+        Action("review", "Start the review", "The package is built only after it.", _PRIMARY),
+        Action("pause", "Pause", "No more is fetched, and every checkpoint is kept."),
+        Action("resume", "Resume", "It goes on from its checkpoints, failed endpoints included."),
+        Action("revalidate", "Re-validate", "The credentials are checked, then it goes on."),
+        Action("requeue", "Re-queue", "It goes on from its checkpoints, with no check."),
+        Action(
+            "sign-off",
+            "Sign off",
+            "The package is sealed in your name and delivered. This cannot be undone.",
+            _PRIMARY,
+            asks=True,
+        ),
+        Action(
+            "reject",
+            "Reject",
+            "This round is kept, but left out of the package. Re-queueing fetches a fresh one.",
+            _BAD,
+            asks=True,
+        ),
+        Action("repackage", "Package again", "Every file is checked again.", _PRIMARY),
+        Action("archive", "Archive", "It is set aside undelivered, for good.", _BAD, asks=True),
+        Action(
+            "cancel",
+            "Cancel the collection",
+            "It ends for good, and nothing is delivered.",
+            _BAD,
+            asks=True,
+        ),
+    ]
+}
+
+
+def buttons(collection: Collection, user: User) -> list[Action]:
+    allowed = actions.available(collection, user)
+    return [action for name, action in BUTTONS.items() if name in allowed]
+
+
+class NoteForm(forms.Form):
+    note = note("Note", "It goes into the chain of custody, which the customer can read.")
+
+
+class ActionForm(NoteForm):
+    """Only the service judges whether a note is needed, so that every door refuses alike."""
+
+    def __init__(self, request: HttpRequest, collection: Collection, name: str) -> None:
+        super().__init__(**posted(request))
+        if request.method != "POST":
+            needed = name == "reject" or (name == "sign-off" and gaps.of_collection(collection))
+            self.fields["note"].required = bool(needed)
+        if name == "pause":
+            self.fields["until"] = MomentField(
+                label="Resume by itself at (UTC)", required=False, help_text="Empty means never."
+            )

@@ -1,0 +1,105 @@
+"""Picking a provider, and entering its credentials."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+from django.db import transaction
+from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.text import Truncator
+
+from collections_app.forms.fields import drawn, gathered
+from collections_app.models import Connection, Connector
+from collections_app.services import connections
+from core import access
+from core.errors import Invalid, Refusal
+from core.forms import posted
+from core.models import Organization, User
+
+
+class ProviderForm(forms.Form):
+    """A first step, which lives in the query string so that other pages can link past it."""
+
+    organization = forms.ModelChoiceField[Organization](
+        None, label="Organisation", to_field_name="slug", empty_label="Choose…"
+    )
+    connector = forms.ModelChoiceField[Connector](
+        None, label="Provider", to_field_name="name", widget=forms.RadioSelect
+    )
+
+    def __init__(self, request: HttpRequest) -> None:
+        user, given = access.user_of(request), request.GET.dict()
+        organizations = access.visible(Organization, user)
+        if only := len(some := organizations[:2]) == 1:
+            given["organization"] = some[0].slug
+        super().__init__(given if "connector" in given else None, initial=given)
+        fields: dict[str, Any] = self.fields
+        fields["organization"].queryset = organizations
+        fields["connector"].queryset = access.visible(Connector, user)
+        fields["connector"].label_from_instance = _with_endpoints
+        if only:
+            fields["organization"].widget = forms.HiddenInput()
+
+
+def _with_endpoints(connector: Connector) -> str:
+    titles = ", ".join(endpoint.title for endpoint in connector.definition.endpoints)
+    label = '<span><strong>{}</strong> <span class="b-quiet">{}</span></span>'
+    return format_html(label, connector, Truncator(titles).chars(110))
+
+
+class CredentialsForm(forms.Form):
+    """Adds a connection, or changes one. Staff can leave the secrets to the customer."""
+
+    name = forms.CharField(max_length=200, help_text="What you call this account.")
+
+    def __init__(
+        self,
+        request: HttpRequest,
+        organization: Organization,
+        connector: Connector,
+        connection: Connection | None = None,
+    ) -> None:
+        name = connection.name if connection else f"{organization} {connector}"[:200]
+        super().__init__(**posted(request), initial={"name": name})
+        self.actor: User = access.user_of(request)
+        self.organization, self.connector, self.connection = organization, connector, connection
+        self.definition = connector.definition
+        secrets = drawn("secrets", self.definition.secrets, {})
+        for field in secrets.values():
+            field.required &= not self.actor.is_staff
+        settings = connection.settings if connection else {}
+        self.fields |= drawn("settings", self.definition.settings, settings) | secrets
+
+    @classmethod
+    def of(cls, request: HttpRequest, connection: Connection) -> "CredentialsForm":
+        return cls(request, connection.organization, connection.connector, connection)
+
+    @transaction.atomic
+    def save(self, *, name: str, **fields: Any) -> Connection:
+        """New credentials are tested at once."""
+        secrets = gathered("secrets", fields)
+        entered = any(secrets.values()) or not self.actor.is_staff
+        given: dict[str, Any] = {"actor": self.actor, "name": name}
+        given |= {"settings": gathered("settings", fields), "secrets": secrets if entered else None}
+        with _said_of_the_whole_form("secrets"):
+            if self.connection:
+                connection = connections.change(self.connection, **given)
+            else:
+                connection = connections.create(
+                    organization=self.organization, connector=self.connector, **given
+                )
+        if connection.has_secrets and connection.test_status == Connection.Test.UNTESTED:
+            connections.test(connection, actor=self.actor)
+        return connection
+
+
+@contextmanager
+def _said_of_the_whole_form(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        if name in error.fields:
+            raise Refusal(" ".join(error.fields[name])) from None
+        raise

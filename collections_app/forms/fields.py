@@ -1,0 +1,59 @@
+"""Form fields for what a connector asks for, named as a service names them in a refusal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+
+from collections_app.connectors.definition import FieldSpec, FilterSpec
+
+VERBATIM = {"spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
+
+
+class SecretArea(forms.Textarea):
+    def format_value(self, value: Any) -> None:
+        """A secret is never sent back to the browser, even on a form with a fault."""
+
+
+def drawn(
+    kind: str, specs: Mapping[str, FieldSpec], values: Mapping[str, Any]
+) -> dict[str, forms.Field]:
+    """`kind` is settings, secrets or filters."""
+    return {f"{kind}.{name}": _field(kind, spec, values.get(name)) for name, spec in specs.items()}
+
+
+def gathered(kind: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The way back from `drawn`."""
+    prefix = f"{kind}."
+    return {name.removeprefix(prefix): fields[name] for name in fields if name.startswith(prefix)}
+
+
+def note(label: str, help_text: str = "", *, required: bool = False) -> forms.CharField:
+    area = forms.Textarea({"rows": 3})
+    return forms.CharField(label=label, help_text=help_text, required=required, widget=area)
+
+
+def _field(kind: str, spec: FieldSpec, value: Any) -> forms.Field:
+    many = isinstance(spec, FilterSpec) and spec.many
+    options: dict[str, Any] = {"label": spec.label, "help_text": spec.help}
+    options |= {"required": spec.required, "initial": value}
+    if kind == "settings":
+        options["initial"] = value or spec.default
+    if spec.choices:
+        choices = [(choice, choice) for choice in spec.choices]
+        if many:
+            boxes = forms.CheckboxSelectMultiple
+            return forms.MultipleChoiceField(choices=choices, widget=boxes, **options)
+        if kind == "settings" and spec.default:
+            return forms.ChoiceField(choices=choices, **options | {"required": True})
+        return forms.ChoiceField(choices=[("", ""), *choices], **options)
+
+    widget: forms.Widget = forms.TextInput(VERBATIM)
+    if many:
+        options["initial"] = "\n".join(value or [])
+        options["help_text"] = f"{spec.help} One on each line.".strip()
+    if many or spec.multiline or spec.parts:
+        widget = (SecretArea if kind == "secrets" else forms.Textarea)(VERBATIM | {"rows": "3"})
+    elif kind == "secrets":  # "new-password" keeps a browser from offering the user's own
+        widget = forms.PasswordInput({"autocomplete": "new-password"})
+    return forms.CharField(widget=widget, **options)

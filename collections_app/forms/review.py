@@ -1,0 +1,48 @@
+"""The forms of the review screen."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+
+from collections_app.forms.fields import note
+from collections_app.models import Collection, Endpoint
+from collections_app.reader.search import Place
+from core.forms import MomentField
+
+
+class WorkingNoteForm(forms.Form):
+    text = note("Add a note", "Only analysts see it. It is not in the package.", required=True)
+
+
+class BrowseForm(forms.Form):
+    """Lives in the query string, so that a view can be linked to."""
+
+    endpoint = forms.ModelChoiceField[Endpoint](None, empty_label=None)
+    search = forms.CharField(max_length=200, required=False, widget=forms.SearchInput)
+    since = MomentField(label="From (UTC)", required=False)
+    until = MomentField(label="Until (UTC)", required=False)
+    start = forms.RegexField(r"^[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}$", required=False)
+
+    def __init__(self, request: HttpRequest, collection: Collection) -> None:
+        endpoints = collection.current_endpoints
+        first = next((one for one in endpoints if one.records), endpoints[0])
+        super().__init__({"endpoint": first.pk} | request.GET.dict())
+        self.collection = collection
+        field: Any = self.fields["endpoint"]
+        field.queryset = collection.endpoints.order_by("-round", "pk")
+        field.label_from_instance = self._named
+
+    def _named(self, endpoint: Endpoint) -> str:
+        rejected = f", rejected round {endpoint.round}" * (endpoint.round < self.collection.round)
+        return f"{endpoint.definition.title} ({endpoint.records:,}{rejected})"
+
+    def clean_start(self) -> Place:
+        slice, page, position = map(int, (self.cleaned_data["start"] or "0.0.0").split("."))
+        return slice, page, position
+
+    def clean_until(self) -> Any:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data["until"]
+        if since and until and until < since:
+            raise forms.ValidationError("It must not be before the start.")
+        return until

@@ -1,0 +1,141 @@
+"""Choosing what to collect: for a request, for an invitation, and for its approval."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.html import format_html
+
+from collections_app.connectors.definition import Definition, EndpointDefinition
+from collections_app.display.wording import duration
+from collections_app.forms.fields import drawn, gathered, note
+from collections_app.models import Collection, Connection, Connector, Invitation
+from collections_app.services import invitations, requesting
+from core import access
+from core.forms import MomentField, posted
+from core.models import Organization, User
+from core.roles import Role
+
+
+def usable_connections(user: User) -> QuerySet[Connection]:
+    rows = access.visible(Connection, user).exclude(sealed_secrets="")
+    return rows.select_related("organization", "connector").order_by("organization__name", "name")
+
+
+class AccountForm(forms.Form):
+    """A first step, which lives in the query string so that other pages can link past it."""
+
+    connection = forms.ModelChoiceField[Connection](None, label="Account", empty_label="Choose…")
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request.GET if "connection" in request.GET else None)
+        self.connections = usable_connections(access.user_of(request))
+        field: Any = self.fields["connection"]
+        field.queryset = self.connections
+        field.label_from_instance = lambda one: f"{one.organization}: {one} ({one.connector})"
+
+
+class ScopeForm(forms.Form):
+    name = forms.CharField(max_length=200, label="Name of the collection")
+    case_reference = forms.CharField(max_length=200, required=False)
+    endpoints = forms.MultipleChoiceField(
+        label="Records to collect",
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"required": "Choose at least one."},
+    )
+    since = MomentField(
+        label="From (UTC)", required=False, help_text="Empty means all that the provider keeps."
+    )
+    until = MomentField(label="Until (UTC)", required=False, help_text="Empty means now.")
+
+    def __init__(
+        self,
+        request: HttpRequest,
+        definition: Definition,
+        proposal: Mapping[str, Any],
+        connection: Connection | None = None,
+    ) -> None:
+        everything = {"endpoints": [endpoint.name for endpoint in definition.endpoints]}
+        super().__init__(**posted(request), initial=everything | dict(proposal))
+        self.actor = access.user_of(request)
+        boxes: Any = self.fields["endpoints"]
+        boxes.choices = [(one.name, _described(one, connection)) for one in definition.endpoints]
+        self.fields |= drawn("filters", definition.filters, proposal.get("filters", {}))
+        for name in definition.filters:
+            whole = [e.title for e in definition.endpoints if name not in definition.filters_of(e)]
+            if whole:
+                field = self.fields[f"filters.{name}"]
+                field.help_text = f"{field.help_text} It does not narrow: {', '.join(whole)}."
+
+    @staticmethod
+    def scope(fields: Mapping[str, Any]) -> dict[str, Any]:
+        plain = {name: value for name, value in fields.items() if "." not in name}
+        return plain | {"filters": gathered("filters", fields)}
+
+
+def _described(endpoint: EndpointDefinition, connection: Connection | None) -> str:
+    kept = connection and endpoint.retention_for(connection.settings)
+    about = f"kept for {duration(kept)}" if kept else ""
+    if not endpoint.windowed:
+        about = "all of it, whatever the dates"
+    label = format_html('{} <span class="b-quiet">{}</span>', endpoint.title, about)
+    if connection and endpoint.name in connection.unreadable:
+        refused = '{} <span class="b-badge b-warn">The credentials cannot read this</span>'
+        label = format_html(refused, label)
+    return format_html("<span>{}</span>", label)
+
+
+class RequestForm(ScopeForm):
+    def __init__(
+        self, request: HttpRequest, connection: Connection, invitation: Invitation | None = None
+    ) -> None:
+        usual = {"name": f"{connection.connector}, {timezone.now():%Y-%m-%d}"}
+        proposal = vars(invitation) if invitation else usual
+        super().__init__(request, connection.connector.definition, proposal, connection)
+        self.connection, self.invitation = connection, invitation
+        members = connection.organization.members.filter(role=Role.CUSTOMER, is_active=True)
+        if not self.actor.is_staff:  # who cannot see the other users
+            self.fields["recipients"] = forms.BooleanField(
+                label=f"Only I may download it, and nobody else at {connection.organization}",
+                required=False,
+            )
+        elif members:
+            self.fields["recipients"] = forms.MultipleChoiceField(
+                choices=[(member.email, member.email) for member in members],
+                widget=forms.CheckboxSelectMultiple,
+                required=False,
+                help_text="Only these are told and can download. With none chosen, all of them.",
+            )
+
+    def save(self, *, recipients: bool | list[str] = False, **fields: Any) -> Collection:
+        named = [self.actor.email] if recipients is True else recipients or []
+        given = {"actor": self.actor, "connection": self.connection, "recipients": named}
+        if self.invitation:
+            return invitations.approve(self.invitation, **self.scope(fields) | given)
+        return requesting.create(**self.scope(fields) | given)
+
+
+class InvitationForm(ScopeForm):
+    email = forms.EmailField(
+        label="Customer's email",
+        help_text="Someone who administers the account, at a mailbox that you trust.",
+    )
+    message = note("Message", "They read it after signing in.")
+    field_order = ["email", "message"]
+
+    def __init__(
+        self, request: HttpRequest, organization: Organization, connector: Connector
+    ) -> None:
+        super().__init__(request, connector.definition, {})
+        self.organization, self.connector = organization, connector
+
+    def save(self, **fields: Any) -> Invitation:
+        return invitations.invite(
+            actor=self.actor,
+            organization=self.organization,
+            connector=self.connector,
+            **self.scope(fields),
+        )

@@ -1,0 +1,1 @@
+"""The customer's pages for invitations, connections and collections."""

@@ -1,0 +1,95 @@
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django.core.paginator import Paginator
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from collections_app.display import custody, overview
+from collections_app.display.standing import Standing
+from collections_app.forms.actions import BUTTONS, ActionForm
+from collections_app.forms.scope import AccountForm, RequestForm
+from collections_app.models import Collection
+from collections_app.services import actions, delivery, receipts
+from collections_app.services.packaging import folder_name
+from core import access
+from core.downloads import attachment
+from core.forms import submit
+from core.models import User
+
+NEWEST_EVENTS = 6
+
+
+def newest_first(user: User) -> QuerySet[Collection]:
+    rows = access.visible(Collection, user).select_related("organization", "connection__connector")
+    texts = ["definition_json", "completeness_json", "connection__connector__definition_json"]
+    return rows.defer(*texts).order_by("-created_at")
+
+
+def listing(request: HttpRequest) -> HttpResponse:
+    page = Paginator(newest_first(access.user_of(request)), 50).get_page(request.GET.get("page"))
+    context = {"title": "Collections", "page": page, "collections": list(map(Standing, page))}
+    return render(request, "portal/collections/list.html", context)
+
+
+def new(request: HttpRequest) -> HttpResponse:
+    account = AccountForm(request)
+    if not account.is_valid():
+        if not account.connections:
+            return redirect("connection-new")
+        context = {"title": "Which account?", "connections": account.connections}
+        return render(request, "portal/collections/choose_account.html", context)
+    form = RequestForm(request, account.cleaned_data["connection"])
+    return choose_scope(request, form, title="Choose what to collect", button="Start collecting")
+
+
+def choose_scope(request: HttpRequest, form: RequestForm, **words: str) -> HttpResponse:
+    if collection := submit(form, form.save):
+        return redirect("collection", collection.pk)
+    return render(request, "portal/collections/scope.html", {"form": form, **words})
+
+
+def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
+    collection = access.get(Collection, user := access.user_of(request), pk=pk)
+    context: dict[str, Any] = {
+        "title": collection.name,
+        "can_cancel": "cancel" in actions.available(collection, user),
+        "is_recipient": collection.is_recipient(user),
+        "folder": folder_name(collection),
+        "sign_off_note": custody.sign_off_note(collection),
+        "custody": custody.of(collection, newest=NEWEST_EVENTS),
+    }
+    return render(request, "portal/collections/detail.html", overview.of(collection) | context)
+
+
+def chain(request: HttpRequest, pk: UUID) -> HttpResponse:
+    collection = access.get(Collection, access.user_of(request), pk=pk)
+    context = {
+        "title": collection.name,
+        "collection": collection,
+        "custody": custody.of(collection),
+    }
+    return render(request, "portal/collections/custody.html", context)
+
+
+def cancel(request: HttpRequest, pk: UUID) -> HttpResponse:
+    collection = access.get(Collection, user := access.user_of(request), pk=pk)
+    form, action = ActionForm(request, collection, "cancel"), BUTTONS["cancel"]
+    if submit(form, partial(actions.cancel, collection, actor=user)):
+        return redirect("collection", pk)
+    words = {"title": f"Cancel {collection}?", "intro": action.meaning, "button": action.label}
+    return render(request, "portal/form.html", {"form": form, "danger": True, **words})
+
+
+def download(request: HttpRequest, pk: UUID) -> HttpResponse:
+    user = access.user_of(request)
+    return redirect(delivery.download(access.get(Collection, user, pk=pk), actor=user))
+
+
+@require_POST
+def receipt(request: HttpRequest, pk: UUID) -> HttpResponse:
+    user = access.user_of(request)
+    return attachment(*receipts.issue(access.get(Collection, user, pk=pk), actor=user))

@@ -1,0 +1,81 @@
+from functools import partial
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from collections_app.display import connection as display
+from collections_app.forms.connections import CredentialsForm, ProviderForm
+from collections_app.models import Connection
+from collections_app.portal.invitations import awaiting
+from collections_app.services import connections
+from core import access
+from core.errors import WrongState
+from core.forms import Confirmation, posted, submit
+
+
+def listing(request: HttpRequest) -> HttpResponse:
+    rows = access.visible(Connection, access.user_of(request)).order_by("name", "pk")
+    paginator = Paginator(rows.select_related("organization", "connector"), 50)
+    page = paginator.get_page(request.GET.get("page"))
+    listed = [(connection, display.status(connection)) for connection in page]
+    context = {"title": "Connected accounts", "page": page, "connections": listed}
+    return render(request, "portal/collections/connections.html", context)
+
+
+def new(request: HttpRequest) -> HttpResponse:
+    provider = ProviderForm(request)
+    if not provider.is_valid():
+        context = {"title": "Where are the records?", "form": provider}
+        return render(request, "portal/collections/choose_provider.html", context)
+    form = CredentialsForm(request, **provider.cleaned_data)
+    return _credentials(request, form, title=f"Connect {form.connector}")
+
+
+def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
+    connection = access.get(Connection, user := access.user_of(request), pk=pk)
+    invitations = awaiting(user).filter(
+        organization=connection.organization, connector=connection.connector
+    )
+    context = display.of(connection) | {"title": connection.name, "invitations": invitations}
+    return render(request, "portal/collections/connection.html", context)
+
+
+def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
+    connection = access.get(Connection, access.user_of(request), pk=pk)
+    verb = "Replace" if connection.has_secrets else "Enter"
+    form = CredentialsForm.of(request, connection)
+    return _credentials(request, form, title=f"{verb} the credentials of {connection}")
+
+
+@require_POST
+def test(request: HttpRequest, pk: UUID) -> HttpResponse:
+    user = access.user_of(request)
+    try:
+        connections.test(access.get(Connection, user, pk=pk), actor=user)
+    except WrongState as error:
+        messages.error(request, str(error))
+    return redirect("connection", pk)
+
+
+def revoke(request: HttpRequest, pk: UUID) -> HttpResponse:
+    connection = access.get(Connection, user := access.user_of(request), pk=pk)
+    form = Confirmation(**posted(request))
+    if submit(form, partial(connections.revoke, connection, actor=user)):
+        messages.success(
+            request, f"We have erased them. Now revoke them at {connection.connector}."
+        )
+        return redirect("connection", pk)
+    words = {"title": f"Revoke the credentials of {connection}?", "intro": display.REVOKING}
+    context = {"form": form, "button": "Revoke", "danger": True, **words}
+    return render(request, "portal/form.html", context)
+
+
+def _credentials(request: HttpRequest, form: CredentialsForm, *, title: str) -> HttpResponse:
+    if connection := submit(form, form.save):
+        return redirect("connection", connection.pk)
+    context = {"title": title, "form": form, "button": "Save and test"}
+    return render(request, "portal/collections/credentials.html", context)

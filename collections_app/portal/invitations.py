@@ -1,0 +1,60 @@
+from functools import partial
+from uuid import UUID
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from collections_app.display import connection as display
+from collections_app.display import scope
+from collections_app.forms.fields import note
+from collections_app.forms.scope import RequestForm
+from collections_app.models import Connection, Invitation
+from collections_app.portal.collections import choose_scope
+from collections_app.services import invitations
+from core import access
+from core.forms import posted, submit
+from core.models import User
+
+
+class DeclineForm(forms.Form):
+    note = note("Your reason", "The analyst who invited you will read it.")
+
+
+def awaiting(user: User) -> QuerySet[Invitation]:
+    rows = access.visible(Invitation, user).filter(customer=user, status=Invitation.Status.OPEN)
+    return rows.select_related("connector", "invited_by").order_by("created_at")
+
+
+def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
+    invitation = access.get(Invitation, user := access.user_of(request), pk=pk)
+    accounts = access.visible(Connection, user).filter(
+        organization=invitation.organization, connector=invitation.connector
+    )
+    context = {
+        "title": invitation.name,
+        "invitation": invitation,
+        "facts": scope.of_invitation(invitation),
+        "connections": [(one, display.status(one)) for one in accounts.order_by("name")],
+    }
+    return render(request, "portal/collections/invitation.html", context)
+
+
+def approve(request: HttpRequest, pk: UUID) -> HttpResponse:
+    invitation = access.get(Invitation, user := access.user_of(request), pk=pk)
+    if not invitation.is_open:
+        return redirect("invitation", pk)
+    connection = access.get(Connection, user, pk=request.GET.get("connection"))
+    form = RequestForm(request, connection, invitation)
+    return choose_scope(request, form, title="Approve the scope", button="Approve and start")
+
+
+def decline(request: HttpRequest, pk: UUID) -> HttpResponse:
+    invitation = access.get(Invitation, user := access.user_of(request), pk=pk)
+    form = DeclineForm(**posted(request))
+    if submit(form, partial(invitations.decline, invitation, actor=user)):
+        return redirect("invitation", pk)
+    words = {"title": f"Decline {invitation}?", "intro": "Nothing will be collected."}
+    context = {"form": form, "button": "Decline", "danger": True, **words}
+    return render(request, "portal/form.html", context)

@@ -1,0 +1,22 @@
+from django.urls import path
+
+from collections_app.portal import collections, connections, invitations
+
+urlpatterns = [
+    path("collections/", collections.listing, name="collections"),
+    path("collections/new/", collections.new, name="collection-new"),
+    path("collections/<uuid:pk>/", collections.detail, name="collection"),
+    path("collections/<uuid:pk>/custody/", collections.chain, name="collection-custody"),
+    path("collections/<uuid:pk>/cancel/", collections.cancel, name="collection-cancel"),
+    path("collections/<uuid:pk>/download/", collections.download, name="collection-download"),
+    path("collections/<uuid:pk>/receipt/", collections.receipt, name="collection-receipt"),
+    path("connections/", connections.listing, name="connections"),
+    path("connections/new/", connections.new, name="connection-new"),
+    path("connections/<uuid:pk>/", connections.detail, name="connection"),
+    path("connections/<uuid:pk>/edit/", connections.edit, name="connection-edit"),
+    path("connections/<uuid:pk>/test/", connections.test, name="connection-test"),
+    path("connections/<uuid:pk>/revoke/", connections.revoke, name="connection-revoke"),
+    path("invitations/<uuid:pk>/", invitations.detail, name="invitation"),
+    path("invitations/<uuid:pk>/approve/", invitations.approve, name="invitation-approve"),
+    path("invitations/<uuid:pk>/decline/", invitations.decline, name="invitation-decline"),
+]

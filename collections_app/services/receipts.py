@@ -1,0 +1,38 @@
+"""Issuing a signed receipt of a collection's custody, its delivery and downloads included."""
+
+from django.db import transaction
+
+from collections_app.display import receipt as display
+from collections_app.models import Collection, State
+from collections_app.package import receipt
+from collections_app.services import integrity
+from collections_app.services.packaging import folder_name
+from core import access, keys, live
+from core.errors import WrongState
+from core.models import Actor
+from core.signing import fingerprint
+
+
+def issue(collection: Collection, *, actor: Actor) -> tuple[str, bytes]:
+    """The name and content of a ZIP. Its last event is its own issue."""
+    with transaction.atomic():
+        collection = access.lock(collection, actor)
+        if collection.state != State.DELIVERED:
+            raise WrongState("There is a receipt only once the collection has been delivered.")
+        if fault := integrity.chain_fault(collection):
+            raise WrongState(f"No receipt can be signed for a broken chain of custody. {fault}")
+        collection.record("receipt_issued", actor=actor)
+        live.publish(collection)
+        events = list(collection.custody.all())
+
+    # From the signed chain, and not from the row, which anyone in the database could change.
+    delivery = next(one.event for one in events if one.event["to_state"] == State.DELIVERED)
+    signer, name = keys.current().signer, folder_name(collection)
+    pdf = display.pdf(events, delivery=delivery, name=name, key=fingerprint(signer.public_key()))
+    return f"{name}-receipt.zip", receipt.write(
+        [event.link for event in events],
+        pdf=pdf,
+        package_sha256=delivery["details"]["sha256"],
+        key=signer,
+        public_keys=keys.current().public,
+    )

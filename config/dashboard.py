@@ -1,0 +1,66 @@
+"""The admin's home page, which answers: what needs me?"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils import timezone
+from redis import RedisError
+
+from collections_app.admin import attention as collections
+from core import access
+from core.admin.attention import Matters, Need, matters
+from core.models import User
+from core.work import presence
+from reports.models import Report, Status
+
+TONES = {
+    Need.REVIEW: "busy",
+    Need.FAILED: "bad",
+    Need.STUCK: "bad",
+    Need.THROTTLED: "warn",
+    Need.RUNNING: "good",
+    Need.WAITING: "idle",
+}
+RECENT = timedelta(days=1)  # a failed report cannot be dismissed, so it leaves by itself
+
+
+def context(request: HttpRequest, base: dict[str, Any]) -> dict[str, Any]:
+    user = access.user_of(request)
+    found = [*collections.of(user), *_reports(user)]
+    lists = []
+    for need, tone in TONES.items():
+        parts = [part for part in found if part.need == need and part.total]
+        total = sum(part.total for part in parts)
+        lists.append({"need": need, "tone": tone, "parts": parts, "total": total})
+    is_quiet = not any(part.total for part in found)
+    page = {"lists": lists, "is_quiet": is_quiet, "sends_email": settings.SENDS_EMAIL}
+    return base | page | _processes()
+
+
+def _reports(user: User) -> Iterator[Matters]:
+    rows = access.visible(Report, user).order_by("-created_at")
+    listing = f"{reverse('admin:reports_report_changelist')}?status__exact="
+    yield matters(
+        Need.FAILED,
+        rows.filter(status=Status.FAIL, retries=None, finished_at__gt=timezone.now() - RECENT),
+        lambda report: (report.error_message[:200], report.finished_at or report.created_at),
+        list_url=listing + Status.FAIL,
+    )
+    yield matters(
+        Need.RUNNING,
+        rows.filter(status=Status.RUNNING),
+        lambda report: (f"Rows so far: {report.rows:,}", report.created_at),
+        list_url=listing + Status.RUNNING,
+    )
+
+
+def _processes() -> dict[str, Any]:
+    try:
+        alive = presence.alive()
+    except RedisError:
+        return {"redis_is_away": True}
+    return {"workers": alive["worker"], "ticks": alive["tick"]}

@@ -12,7 +12,7 @@ from collections_app.display import custody
 from collections_app.forms.actions import BUTTONS, ActionForm
 from collections_app.forms.scope import AccountForm, RequestForm
 from collections_app.models import Collection, Endpoint
-from collections_app.services import actions, delivery, receipts, requesting
+from collections_app.services import actions, delivery, enclosures, receipts, requesting
 from core import access
 from core.admin.base import OrganizationFilter, page, url_of
 from core.downloads import attachment
@@ -55,7 +55,8 @@ class CollectionAdmin(ReviewPages):
         )
 
     def detail(self, request: HttpRequest, entity: Collection) -> HttpResponse:
-        context = {"custody": custody.of(entity, newest=NEWEST_EVENTS)}
+        chain = custody.of(entity, newest=NEWEST_EVENTS)
+        context = {"custody": chain, "reports": enclosures.of(entity)}
         return self.tab(request, "overview", entity, context)
 
     @page("custody/")

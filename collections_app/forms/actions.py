@@ -1,6 +1,7 @@
 """The buttons of a collection, and the form behind each."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from django import forms
 from django.http import HttpRequest
@@ -8,9 +9,11 @@ from django.http import HttpRequest
 from collections_app import gaps
 from collections_app.forms.fields import note
 from collections_app.models import Collection
-from collections_app.services import actions
+from collections_app.services import actions, enclosures
+from core import access
 from core.forms import MomentField, posted
 from core.models import User
+from reports.models import Report, Status
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ BUTTONS = {
             _BAD,
             asks=True,
         ),
-        Action("repackage", "Package again", "Every file is checked again.", _PRIMARY),
+        Action("repackage", "Package again", "Every file is checked again.", _PRIMARY, asks=True),
         Action("archive", "Archive", "It is set aside undelivered, for good.", _BAD, asks=True),
         Action(
             "cancel",
@@ -75,7 +78,35 @@ class ActionForm(NoteForm):
         if request.method != "POST":
             needed = name == "reject" or (name == "sign-off" and gaps.of_collection(collection))
             self.fields["note"].required = bool(needed)
+        if name == "sign-off":
+            self._offer_reports(collection, access.user_of(request))
+        if name == "repackage" and _has_failed_reports(collection):
+            self.fields["drop_failed_reports"] = forms.BooleanField(
+                label="Leave out the reports that failed",
+                required=False,
+                help_text="Otherwise they are made again.",
+            )
         if name == "pause":
             self.fields["until"] = MomentField(
                 label="Resume by itself at (UTC)", required=False, help_text="Empty means never."
             )
+
+    def _offer_reports(self, collection: Collection, user: User) -> None:
+        self.fields["timeline"] = forms.BooleanField(
+            label="Include a timeline",
+            required=False,
+            help_text="One CSV of every record in order of time, labelled as derived.",
+        )
+        if offered := [report.pk for report in enclosures.candidates(collection, user)]:
+            field: Any = forms.ModelMultipleChoiceField(
+                Report.objects.filter(pk__in=offered).order_by("created_at"),
+                label="Include these reports",
+                required=False,
+                widget=forms.CheckboxSelectMultiple,
+            )
+            field.label_from_instance = lambda report: f"{report.title} ({report.format.upper()})"
+            self.fields["reports"] = field
+
+
+def _has_failed_reports(collection: Collection) -> bool:
+    return any(report.status == Status.FAIL for report in enclosures.of(collection))

@@ -4,7 +4,7 @@ from django.db import transaction
 
 from collections_app.display import receipt as display
 from collections_app.models import Collection, State
-from collections_app.package import receipt
+from collections_app.package import receipts
 from collections_app.services import integrity
 from collections_app.services.packaging import folder_name
 from core import access, keys, live
@@ -29,7 +29,7 @@ def issue(collection: Collection, *, actor: Actor) -> tuple[str, bytes]:
     delivery = next(one.event for one in events if one.event["to_state"] == State.DELIVERED)
     signer, name = keys.current().signer, folder_name(collection)
     pdf = display.pdf(events, delivery=delivery, name=name, key=fingerprint(signer.public_key()))
-    return f"{name}-receipt.zip", receipt.write(
+    return f"{name}-receipt.zip", receipts.write(
         [event.link for event in events],
         pdf=pdf,
         package_sha256=delivery["details"]["sha256"],

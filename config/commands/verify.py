@@ -90,8 +90,17 @@ def _certificates(
     callback=_certificates,
     help="The root certificate of a timestamp authority. The package must have its timestamp.",
 )
+@click.option(
+    "--receipt",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A custody receipt, which must be for this package.",
+)
 def verify(
-    package: Path, keys: set[str], fingerprints: set[str], authorities: "list[Certificate]"
+    package: Path,
+    keys: set[str],
+    fingerprints: set[str],
+    authorities: "list[Certificate]",
+    receipt: Path | None,
 ) -> None:
     """Check a package, offline.
 
@@ -101,11 +110,13 @@ def verify(
       1  damaged, forged or signed by another key
       3  intact, but you gave no key to trust
     """
-    from collections_app.package import verifier
+    from collections_app.package import receipts, verifier
     from collections_app.package.errors import Damaged
 
     try:
         result = verifier.verify(package, (keys | fingerprints) or None, authorities)
+        signers = (keys | fingerprints) or {result.fingerprint}
+        statement = receipts.verify(receipt, package, signers) if receipt else None
     except Damaged as damage:
         click.echo(f"FAILED: {damage}", err=True)
         raise SystemExit(DAMAGED) from None
@@ -124,6 +135,8 @@ def verify(
     if stamp := result.timestamp:
         source = "that you trust" if stamp.trusted else "that is unchecked; see --authority"
         click.echo(f"Timestamped {stamp.at:%Y-%m-%d %H:%M:%S} UTC by an authority {source}")
+    if statement:
+        click.echo(f"The receipt is for this package, and has {len(statement.events):,} events.")
     if not result.trusted:
         click.echo(
             "UNTRUSTED: the package is intact, but anyone can make a key. Get the sender's "

@@ -35,6 +35,7 @@ RETENTION = period(env.ENVIRON, "BAILEE_RETENTION_DAYS", default="never")
 CREDENTIAL_LIFE = period(env.ENVIRON, "BAILEE_CREDENTIAL_DAYS", default="100")
 TIMESTAMP_URL: str = env("BAILEE_TIMESTAMP_URL", default="").strip()
 OPERATOR_NAME: str = env("BAILEE_OPERATOR_NAME", default="Bailee")
+OPERATOR_LOGO: str = env("BAILEE_OPERATOR_LOGO", default="")
 
 DEBUG = False
 # Read on first use: a new installation gets its keys when its database is first migrated.

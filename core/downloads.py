@@ -9,6 +9,7 @@ from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.core import signing
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import render
 from django.urls import reverse
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
@@ -21,9 +22,14 @@ SALT = "bailee.download"
 ONE_RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))")
 
 
-def link(file: storage.Stored, *, filename: str, content_type: str) -> str:
-    """Whoever holds the link can download, so check access and record the download first."""
-    token = signing.dumps([file.name, file.size, file.sha256, filename, content_type], salt=SALT)
+def link(file: storage.Stored, *, filename: str, content_type: str, again: str = "/") -> str:
+    """Whoever holds the link can download, so check access and record the download first.
+
+    `again` is the path that gives a fresh link to someone who is signed in.
+    """
+    token = signing.dumps(
+        [file.name, file.size, file.sha256, filename, content_type, again], salt=SALT
+    )
     return settings.URL + reverse("download", args=[token])
 
 
@@ -40,11 +46,12 @@ def attachment(filename: str, content: bytes) -> HttpResponse:
 @require_safe
 def serve(request: HttpRequest, token: str) -> HttpResponseBase:
     try:
-        name, size, sha256, filename, content_type = signing.loads(
+        name, size, sha256, filename, content_type, _ = signing.loads(
             token, salt=SALT, max_age=LINK_SECONDS
         )
     except signing.SignatureExpired:
-        raise Gone("This link has expired. Go back and download the file again.") from None
+        again = signing.loads(token, salt=SALT)[-1]
+        return render(request, "portal/expired.html", {"again": again}, status=410)
     except signing.BadSignature:
         raise NotFound("There is no such download.") from None
 

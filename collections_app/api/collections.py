@@ -4,6 +4,7 @@ from django.db.models import QuerySet
 from django.http import HttpResponseBase, HttpResponseRedirect
 from django_filters import CharFilter, MultipleChoiceFilter, UUIDFilter
 from django_filters.filterset import FilterSet
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -12,10 +13,19 @@ from rest_framework.response import Response
 
 from collections_app.api.shapes import CollectionSerializer, CustodySerializer
 from collections_app.models import Collection, Connection, State
-from collections_app.services import actions, delivery, enclosures, integrity, requesting, retention
+from collections_app.services import (
+    actions,
+    delivery,
+    enclosures,
+    integrity,
+    receipts,
+    requesting,
+    retention,
+)
 from core.api import idempotency
 from core.api.base import Creatable, Followable, Input, Reference
 from core.api.protocol import Pages
+from core.downloads import attachment
 from reports.models import Report
 
 
@@ -139,6 +149,12 @@ class Collections(Creatable[Collection], Followable[Collection]):
         events: Any = self.get_object().custody.all()
         page: Any = self.paginate_queryset(events)
         return self.get_paginated_response(CustodySerializer(page, many=True).data)
+
+    @extend_schema(request=None, responses={(200, "application/zip"): OpenApiTypes.BINARY})
+    @action(["post"], detail=True)
+    def receipt(self, request: Request, pk: str) -> HttpResponseBase:
+        """A signed receipt of the chain of custody, with the delivery and downloads so far."""
+        return attachment(*receipts.issue(self.get_object(), actor=self.user))
 
     @extend_schema(responses={302: None})
     @action(detail=True)

@@ -77,7 +77,8 @@ def change(
         if moved and not Page.objects.filter(endpoint__collection=collection).exists():
             _correct(collection, connection.settings, actor)
         _follow(collection, connection, actor)
-    if had_secrets and secrets:
+    # After a revocation too, if a collection is waiting for them.
+    if secrets and (had_secrets or connection.collections.filter(state=State.ERROR).exists()):
         events.emit("connection.credentials_replaced", connection, actor=actor)
     return connection
 

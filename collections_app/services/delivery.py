@@ -1,6 +1,7 @@
 """Handing a package over."""
 
 from django.db import transaction
+from django.urls import reverse
 
 from collections_app.models import Collection, State
 from collections_app.services.packaging import folder_name
@@ -25,4 +26,5 @@ def download(collection: Collection, *, actor: Actor) -> str:
         collection.package_file, collection.package_size or 0, collection.package_sha256
     )
     filename = f"{folder_name(collection)}.zip"
-    return downloads.link(package, filename=filename, content_type="application/zip")
+    again = reverse("collection-download", args=[collection.pk])
+    return downloads.link(package, filename=filename, content_type="application/zip", again=again)

@@ -3,6 +3,7 @@
 from django.template.defaultfilters import filesizeformat
 
 from collections_app import gaps
+from collections_app.display.standing import Standing
 from collections_app.models import Collection, Connection, State
 from core import accounts, events, mail
 from core.models import User
@@ -49,6 +50,27 @@ def report_failure(event: events.Event) -> None:
     assert isinstance(collection, Collection)
     if not isinstance(event.actor, User):  # whoever rejects a collection knows that they did
         _alert(collection, f"Needs attention: {collection}", collection.error_message)
+
+
+@events.on("collection.error")
+def ask_for_credentials(event: events.Event) -> None:
+    collection = event.subject
+    assert isinstance(collection, Collection)
+    customer = collection.requested_by
+    if not customer or customer.is_staff or not collection.connection.has_secrets:
+        return
+    still_member = customer.is_active and collection.organization in customer.organizations.all()
+    if still_member and Standing(collection).cause == "credentials":
+        mail.send(
+            to=[customer],
+            subject=f"We need new credentials: {collection}",
+            paragraphs=[
+                f"We could not get into {collection.connection}. The collection's page has the "
+                "provider's answer, and lets you enter the credentials again.",
+                "Never send credentials by email.",
+            ],
+            button=("Open the collection", f"/collections/{collection.pk}/"),
+        )
 
 
 @events.on("connection.credentials_replaced", "connection.credentials_revoked")

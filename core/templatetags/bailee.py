@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from django import template
 from django.conf import settings
+from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.text import capfirst
 
@@ -23,6 +24,12 @@ _TONE_OF = {state: tone for tone, states in TONES.items() for state in states.sp
 @register.simple_tag
 def operator_name() -> str:
     return settings.OPERATOR_NAME
+
+
+@register.simple_tag
+def operator_logo() -> str:
+    """Its whole address, as an email needs, or nothing if there is none."""
+    return settings.URL + reverse("logo") if settings.OPERATOR_LOGO else ""
 
 
 @register.filter

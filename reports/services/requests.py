@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from django.db import connection, transaction
 from django.db.models import Q
+from django.urls import reverse
 from django.utils import timezone
 
 from core import access, audit, downloads, events, live, work
@@ -107,7 +108,10 @@ def download(report: Report, *, actor: Actor) -> str:
     report.source.record_download(report, actor)
     audit.record(report, "download", actor=actor)
     media_type = formats.MEDIA_TYPES[report.format]
-    return downloads.link(report.file, filename=report.filename, content_type=media_type)
+    again = reverse("report-download", args=[report.pk])
+    return downloads.link(
+        report.file, filename=report.filename, content_type=media_type, again=again
+    )
 
 
 def _take_turn(digest: bytes) -> None:

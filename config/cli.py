@@ -13,6 +13,7 @@ COMMANDS = (
     "tick",
     "user",
     "token",
+    "keys",
     "verify",
     "connector",
     "backup",

@@ -14,6 +14,7 @@ from config.home import Home
 from config.navigation import UNFOLD as UNFOLD
 from config.periods import period
 from core.outbound.addresses import networks
+from core.object_stores import address
 
 django_stubs_ext.monkeypatch()
 
@@ -71,6 +72,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "core.logs.RequestMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -113,6 +115,8 @@ STORAGES = {
     },
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
+if _storage := env("BAILEE_STORAGE_URL", default=""):
+    STORAGES["default"] = address.backend(_storage, env.ENVIRON)
 
 SENDS_EMAIL = bool(env("EMAIL_URL", default=""))
 if SENDS_EMAIL:
@@ -123,13 +127,31 @@ EMAIL_TIMEOUT = 30
 _url = urlsplit(URL)
 DEFAULT_FROM_EMAIL: str = env("BAILEE_EMAIL_FROM", default=f"bailee@{_url.hostname}")
 
+ALIVE_FILE: str = env("BAILEE_ALIVE_FILE", default="")
+_json_logs = env("BAILEE_LOG_FORMAT", default="text").lower() == "json"
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "filters": {"context": {"()": "core.logs.Context"}},
+    "formatters": {
+        "text": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
+        "json": {
+            "()": "pythonjsonlogger.json.JsonFormatter",
+            "fmt": "%(levelname)s %(name)s %(message)s",
+            "rename_fields": {"levelname": "level", "name": "logger"},
+            "timestamp": "time",
+        },
+    },
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": "json" if _json_logs else "text",
+            "filters": ["context"],
+        }
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
+        "bailee.requests": {"level": "INFO" if _json_logs else "WARNING"},
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},  # a refusal is no fault, and a path can be a link
         "urllib3": {"level": "ERROR"},  # its warnings quote URLs, which can hold secrets
@@ -140,7 +162,14 @@ LOGGING = {
 
 ALLOWED_HOSTS = [_url.hostname or "", "127.0.0.1", "localhost", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [f"{_url.scheme}://{_url.netloc}"]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _url.scheme == "https"
+TRUSTED_PROXIES: str = env("BAILEE_TRUSTED_PROXIES", default="127.0.0.1,::1")
+if _url.scheme == "https":
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_SSL_HOST = _url.netloc
+    SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$"]
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_HSTS_SECONDS = 365 * 24 * 60 * 60
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 # Cookies ignore ports, and several homes can run on one host.
 SESSION_COOKIE_NAME = f"bailee_session{_url.port or ''}"
 CSRF_COOKIE_NAME = f"bailee_csrf{_url.port or ''}"

@@ -22,15 +22,15 @@ def installation() -> Iterator[None]:
     from django.db import OperationalError
 
     configure()
-    if not settings.HAS_SERVERS:
-        raise click.ClickException(
-            f"Bailee is not running in {settings.HOME}. Start `bailee up`, point BAILEE_HOME at "
-            "the home of one that runs, or set DATABASE_URL and REDIS_URL."
-        )
-    django.setup()
-    from core.installation import check_keys
-
     try:
+        if not settings.HAS_SERVERS:
+            raise click.ClickException(
+                f"Bailee is not running in {settings.HOME}. Start `bailee up`, point BAILEE_HOME "
+                "at the home of one that runs, or set DATABASE_URL and REDIS_URL."
+            )
+        django.setup()
+        from core.installation import check_keys
+
         check_keys()
         yield
     except (Refusal, ImproperlyConfigured, OperationalError) as error:

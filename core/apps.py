@@ -8,6 +8,7 @@ class CoreConfig(AppConfig):
     verbose_name = "People and system"
 
     def ready(self) -> None:
+        from core import checks  # noqa: F401
         from core.installation import prepare
         from core.sign_in import receivers  # noqa: F401
 

@@ -37,10 +37,6 @@ def check_keys() -> None:
     installation = Installation.objects.first() if migrated else None
     if installation is None:
         raise ImproperlyConfigured("The database is empty. Run `bailee manage migrate` first.")
-    if installation.key_names != keys.current().names or not (
-        (settings.KEYS_DIR / "session.key").exists()
-    ):
-        raise ImproperlyConfigured(
-            f"The keys in {settings.KEYS_DIR} are not those of this database. Put the "
-            "installation's keys there, or name their folder in BAILEE_KEYS_DIR."
-        )
+    held = keys.current().names if (settings.KEYS_DIR / "session.key").exists() else []
+    if not set(installation.key_names) <= set(held):
+        raise ImproperlyConfigured(keys.MISSING.format(settings.KEYS_DIR))

@@ -1,5 +1,6 @@
 """How a refusal or a fault reaches a browser or, under /api/, a program."""
 
+import logging
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -9,7 +10,11 @@ from django.template.loader import render_to_string
 
 from core.api.problems import problem_response
 from core.errors import Refusal
+from core.work.runner import OUTAGES
 
+logger = logging.getLogger(__name__)
+
+OUTAGE = "One of our servers is not answering. Please try again in a moment."
 FAULT = "Something went wrong on our side. It has been logged; please try again."
 
 
@@ -24,6 +29,11 @@ class RefusalMiddleware:
         return self.get_response(request)
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, OUTAGES):
+            logger.warning("A request met an outage: %s", error)
+            response = _failed(request, 503, OUTAGE)
+            response["Retry-After"] = "5"
+            return response
         return refused(request, error.status, str(error)) if isinstance(error, Refusal) else None
 
 
@@ -39,11 +49,15 @@ def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpR
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    return _failed(request, 500, FAULT)
+
+
+def _failed(request: HttpRequest, status: int, message: str) -> HttpResponse:
     if is_api(request):
-        return problem_response(500, FAULT)
+        return problem_response(status, message)
     # Without the request, whose user may need the very database that failed.
-    page = render_to_string("portal/refused.html", {"title": "Server error", "message": FAULT})
-    return HttpResponse(page, status=500)
+    context = {"title": HTTPStatus(status).phrase.capitalize(), "message": message}
+    return HttpResponse(render_to_string("portal/refused.html", context), status=status)
 
 
 def is_api(request: HttpRequest) -> bool:

@@ -75,7 +75,7 @@ def create(folder: str, suffix: str) -> Iterator[NewFile]:
         with _outages():
             target.close()
     except BaseException:
-        with suppress(OSError):
+        with suppress(OSError, StorageUnavailable):
             target.close()
         discard(name)
         raise

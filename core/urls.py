@@ -12,6 +12,7 @@ api_docs = csp_update({"style-src": [UNSAFE_INLINE]})(
 urlpatterns = [
     path("healthz", views.healthz),
     path("readyz", views.readyz),
+    path("metrics", views.prometheus),
     path("signing-keys.pem", views.signing_keys, name="signing-keys"),
     path("logo", branding.logo, name="logo"),
     path("download/<token>", downloads.serve, name="download"),

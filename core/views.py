@@ -1,4 +1,4 @@
-"""The addresses that need no sign-in."""
+"""The addresses that need no session."""
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import Error, connection
@@ -6,7 +6,8 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 from redis import RedisError
 
-from core import broker, keys
+from core import broker, keys, metrics, tokens
+from core.roles import ADMINS
 from core.signing import to_pem
 
 
@@ -34,7 +35,23 @@ def readyz(request: HttpRequest) -> HttpResponse:
 @require_safe
 def signing_keys(request: HttpRequest) -> HttpResponse:
     """The current key first, since `openssl` reads only the first in a file."""
-    return _text(to_pem(reversed(keys.current().public.values())).decode())
+    held = keys.current().public
+    first = held.pop(keys.in_use(held))
+    return _text(to_pem([first, *reversed(held.values())]).decode())
+
+
+@login_not_required
+@require_safe
+def prometheus(request: HttpRequest) -> HttpResponse:
+    """For an admin's token, which can be one that reads nothing else."""
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not (token := tokens.use(secret.strip())):
+        response = _text("Send an admin's token as Authorization: Bearer TOKEN\n", status=401)
+        response["WWW-Authenticate"] = "Bearer"
+        return response
+    if token.user.role not in ADMINS:
+        return _text("Only an admin's token can read the metrics\n", status=403)
+    return HttpResponse(metrics.render(), content_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 def _text(content: str, *, status: int = 200) -> HttpResponse:

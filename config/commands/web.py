@@ -10,6 +10,7 @@ def web(host: str, port: int) -> None:
     """Serve the admin, the portal and the API."""
     with installation():
         import uvicorn
+        from django.conf import settings
         from django.db import connection
 
         from config.asgi import application
@@ -19,6 +20,7 @@ def web(host: str, port: int) -> None:
             application,
             host=host,
             port=port,
+            forwarded_allow_ips=settings.TRUSTED_PROXIES,
             lifespan="off",
             ws="none",
             log_config=None,

@@ -1,9 +1,14 @@
+from typing import Any
+
 from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
+from core import broker
 from core.admin.base import Admin
 from core.models import AuditEntry, Email, Work
-from core.templatetags.bailee import badge, when
+from core.templatetags.bailee import badge, fact, when, words
+from core.work import backlog, presence
 
 
 @admin.register(Work)
@@ -12,6 +17,15 @@ class WorkAdmin(Admin[Work]):
     list_filter = ["kind"]
     search_fields = ["subject"]
     ordering = ["not_before"]
+    list_before_template = "admin/core/queues.html"
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        busy = [line for line in backlog.by_kind() if line.running + line.queued + line.waiting]
+        context: dict[str, object] = {"backlog": busy}
+        with broker.best_effort():
+            alive = presence.alive()
+            context["processes"] = [(role, alive[role]) for role in presence.ROLES]
+        return super().changelist_view(request, context)
 
     def status(self, work: Work) -> str:
         if work.token:
@@ -36,6 +50,13 @@ class EmailAdmin(Admin[Email]):
 
 @admin.register(AuditEntry)
 class AuditAdmin(Admin[AuditEntry]):
-    list_display = ["subject", "action", "actor", "created"]
-    list_filter = ["actor_type"]
+    list_display = ["subject", "what", "actor", "particulars", "created"]
+    list_filter = ["subject_type", "actor_type"]
     search_fields = ["subject", "actor", "action"]
+
+    @admin.display(ordering="action")
+    def what(self, entry: AuditEntry) -> str:
+        return words(entry.action)
+
+    def particulars(self, entry: AuditEntry) -> object:
+        return fact(entry.details or None)

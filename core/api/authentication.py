@@ -24,7 +24,7 @@ class BearerAuthentication(TokenAuthentication):
         return token.user, token
 
     def check_scope(self, token: ApiToken, request: Request) -> None:
-        if token.scope == ApiToken.Scope.METRICS and request.path != "/metrics":
+        if token.scope == ApiToken.Scope.METRICS:
             raise Forbidden("This token can only read /metrics.")
         if token.scope != ApiToken.Scope.WRITE and request.method not in SAFE_METHODS:
             raise Forbidden("This token is read-only.")

@@ -8,7 +8,7 @@ from core.roles import ActorType
 
 
 class Installation(models.Model):
-    """One row, naming the keys that this database was signed and encrypted with."""
+    """One row, naming the keys that this database needs. The last of each kind is in use."""
 
     key_names = models.JSONField(default=list)
 

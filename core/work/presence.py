@@ -5,12 +5,15 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
+from django.conf import settings
 from redis import RedisError
 
 from core import broker
 
 PREFIX = "bailee:alive:"
+ROLES = ("worker", "short worker", "tick")
 EVERY, SILENCE = 2, 10  # seconds
 
 
@@ -22,6 +25,8 @@ def announced(role: str) -> Iterator[None]:
         while not ended.is_set():
             with suppress(RedisError):
                 broker.client().set(key, "", ex=SILENCE)
+                if settings.ALIVE_FILE:  # for a container's health check
+                    Path(settings.ALIVE_FILE).touch()
             ended.wait(EVERY)
 
     threading.Thread(target=announce, name="presence", daemon=True).start()
@@ -34,6 +39,6 @@ def announced(role: str) -> Iterator[None]:
 
 
 def alive() -> Counter[str]:
-    """How many processes of each role there are: worker, short worker, tick."""
+    """How many processes of each role there are."""
     keys = set(broker.client().scan_iter(f"{PREFIX}*", count=1000))
     return Counter(key.decode().split(":")[2] for key in keys)

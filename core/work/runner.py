@@ -8,6 +8,8 @@ from django.conf import settings
 from django.db import InterfaceError, OperationalError, close_old_connections
 from redis import RedisError
 
+from core import logs
+from core.keys import KeysMissing
 from core.storage import BackupRunning, StorageUnavailable
 from core.text import storable
 from core.work import heartbeat
@@ -17,7 +19,7 @@ from core.work.lease import Lease, LeaseLost
 logger = logging.getLogger(__name__)
 
 MOST_LOST_LEASES = 5
-OUTAGES = (OperationalError, InterfaceError, StorageUnavailable, RedisError)
+OUTAGES = (OperationalError, InterfaceError, StorageUnavailable, RedisError, KeysMissing)
 
 
 def run(work_id: str) -> None:
@@ -27,7 +29,7 @@ def run(work_id: str) -> None:
     kind = KINDS[lease.kind]
     lease.extend(kind.seconds)
     try:
-        with heartbeat.keeping_alive(lease):
+        with logs.about(work=lease.kind, subject=lease.subject), heartbeat.keeping_alive(lease):
             _attempt(kind, lease)
         lease.row.delete()  # still there only if the job neither finished nor released it
     except LeaseLost:

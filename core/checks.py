@@ -1,0 +1,25 @@
+"""What `bailee manage check --deploy` looks at, besides Django's own checks."""
+
+from django.conf import settings
+from django.core.checks import CheckMessage, Error, Warning, register
+
+from core import storage
+
+
+@register(deploy=True)
+def check_deployment(**_: object) -> list[CheckMessage]:
+    found: list[CheckMessage] = []
+    if not settings.REQUIRE_MFA:
+        message = "Staff can sign in with a password alone."
+        found.append(Warning(message, hint="Unset BAILEE_REQUIRE_MFA.", id="bailee.W001"))
+    if not settings.SENDS_EMAIL:
+        message = "No email is sent, so nobody gets an invitation or hears of a delivery."
+        found.append(Warning(message, hint="Set EMAIL_URL.", id="bailee.W002"))
+    try:
+        probe = storage.put("probes", "", b"probe")
+        storage.read(probe.name)
+        list(storage.walk("probes"))
+        storage.discard(probe.name)
+    except storage.StorageUnavailable as error:
+        found.append(Error(str(error), hint="See BAILEE_STORAGE_URL.", id="bailee.E001"))
+    return found

@@ -1,0 +1,1 @@
+"""S3 and Azure Blob, behind the same storage API as local files."""

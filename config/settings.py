@@ -13,8 +13,8 @@ from environ import Env
 from config.home import Home
 from config.navigation import UNFOLD as UNFOLD
 from config.periods import period
-from core.outbound.addresses import networks
 from core.object_stores import address
+from core.outbound.addresses import networks
 
 django_stubs_ext.monkeypatch()
 

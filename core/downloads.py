@@ -8,6 +8,7 @@ from typing import BinaryIO
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.core import signing
+from django.core.files.storage import default_storage
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -16,6 +17,7 @@ from django.views.decorators.http import require_safe
 
 from core import storage
 from core.errors import Gone, NotFound
+from core.object_stores.base import ObjectStore
 
 LINK_SECONDS = 300
 SALT = "bailee.download"
@@ -27,6 +29,11 @@ def link(file: storage.Stored, *, filename: str, content_type: str, again: str =
 
     `again` is the path that gives a fresh link to someone who is signed in.
     """
+    if isinstance(default_storage, ObjectStore) and default_storage.signs_links:
+        disposition = content_disposition_header(True, filename) or "attachment"
+        return default_storage.link(
+            file.name, seconds=LINK_SECONDS, disposition=disposition, content_type=content_type
+        )
     token = signing.dumps(
         [file.name, file.size, file.sha256, filename, content_type, again], salt=SALT
     )

@@ -1,5 +1,6 @@
 """Moves an installation onto its newest keys, while it runs."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from django.apps import apps
 from django.db import connection, models, transaction
 
 from core import audit, keys
+from core.errors import WrongState
 from core.models import Actor, Installation
 from core.sign_in.adapters import AUTHENTICATOR
 
@@ -58,8 +60,19 @@ def encrypt_again() -> Counter[str]:
 
 def _outwait_writers() -> None:
     """A transaction that began before the switch can still commit a ciphertext of an old key."""
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute(f"LOCK TABLE {Installation._meta.db_table}")  # which it read to pick the key
+    earlier = _readers()
+    while earlier := earlier & _readers():
+        time.sleep(0.05)
+
+
+def _readers() -> set[str]:
+    """The open transactions that have asked which keys are in use."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT virtualtransaction FROM pg_locks WHERE relation = %s::regclass",
+            [Installation._meta.db_table],
+        )
+        return {name for (name,) in cursor}
 
 
 def _text_columns() -> Iterator[tuple[type[models.Model], str]]:
@@ -71,13 +84,18 @@ def _text_columns() -> Iterator[tuple[type[models.Model], str]]:
 
 def _move_column(model: type[models.Model], column: str, name: str) -> int:
     rows: Any = model._base_manager
-    found = rows.filter(**{f"{column}__startswith": f"{name}:"}).values_list("pk", column)
+    found = rows.filter(**{f"{column}__regex": f"^{name}:[A-Za-z0-9+/=]+$"}).values_list(
+        "pk", column
+    )
     moved = 0
     for pk, sealed in found.iterator():
         try:
             plain = keys.decrypt(sealed, owner=pk)
         except (InvalidTag, ValueError):
-            continue  # someone's text, which only looks like a ciphertext
+            raise WrongState(
+                f"The {column} of {model._meta.label} {pk} cannot be decrypted, so the old key is "
+                "still needed. Enter that secret again, then run this again."
+            ) from None
         # Unless the secret has just been replaced.
         unchanged = rows.filter(pk=pk, **{column: sealed})
         moved += unchanged.update(**{column: keys.encrypt(plain, owner=pk)})

@@ -43,7 +43,7 @@ MANAGERS = {
     ),
     "pacman": (["-S --needed --noconfirm"], {"Redis": "valkey", "pdftotext": "poppler"}),
     "apk": (["add"], {"pdftotext": "poppler-utils"}),
-    "brew": (["install"], {"PostgreSQL": "postgresql@17", "pdftotext": "poppler"}),
+    "brew": (["install"], {"PostgreSQL": "postgresql@17", "npm": "node", "pdftotext": "poppler"}),
 }
 
 

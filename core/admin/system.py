@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.contrib import admin
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest
 from django.utils import timezone
 
 from core import broker
@@ -17,11 +17,11 @@ class WorkAdmin(Admin[Work]):
     list_filter = ["kind"]
     search_fields = ["subject"]
     ordering = ["not_before"]
-    list_before_template = "admin/core/queues.html"
+    list_before_template: Any = "admin/core/queues.html"
 
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         busy = [line for line in backlog.by_kind() if line.running + line.queued + line.waiting]
-        context: dict[str, object] = {"backlog": busy}
+        context: dict[str, Any] = {"backlog": busy}
         with broker.best_effort():
             alive = presence.alive()
             context["processes"] = [(role, alive[role]) for role in presence.ROLES]

@@ -52,7 +52,7 @@ class Store(base.ObjectStore, AzureStorage):
             "content_type": content_type,
             "cache_control": "private, no-store",
         }
-        return str(self.url(name, expire=seconds, parameters=headers))
+        return str(AzureStorage.url(self, name, expire=seconds, parameters=headers))
 
     def listdir(self, path: str) -> tuple[list[str], list[str]]:
         """django-storages gives whole names here, where the storage API asks for one level."""

@@ -54,7 +54,7 @@ class Store(base.ObjectStore, S3Storage):
             "ResponseContentType": content_type,
             "ResponseCacheControl": "private, no-store",
         }
-        return str(self.url(name, parameters=headers, expire=seconds))
+        return str(S3Storage.url(self, name, parameters=headers, expire=seconds))
 
     def call(self, operation: str, name: str, **arguments: Any) -> Any:
         method = getattr(self.connection.meta.client, operation)

@@ -41,7 +41,7 @@ class Accounts(DefaultAccountAdapter):
         path = reverse("account_reset_password_from_key", kwargs={"uidb36": uid, "key": token})
         return settings.URL + path
 
-    def is_reauthentication_required(self, *, app: str) -> bool:
+    def is_reauthentication_required(self, *, app: str, **_: Any) -> bool:
         """Not of someone who has just signed in, whom allauth would ask again."""
         if not super().is_reauthentication_required(app=app):
             return False

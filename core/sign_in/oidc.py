@@ -42,7 +42,7 @@ class Adapter(DefaultSocialAccountAdapter):
             sociallogin.connect(request, user)
             audit.record(user, "linked_to_single_sign_on", actor=user)
 
-    def on_authentication_error(self, request: HttpRequest, provider: Any, **cause: Any) -> None:
+    def on_authentication_error(self, request: HttpRequest, *args: Any, **cause: Any) -> None:
         logger.warning("Single sign-on failed: %s", cause.get("exception") or cause.get("error"))
 
 

@@ -35,10 +35,11 @@ class Source(Sandbox):
         pages: int,
         endpoints: int = 8,
         page_size: int = 1000,
+        log: Log | None = None,
         latency: float = 0,
         throttle: Callable[[], float] = lambda: 0,
     ) -> None:
-        log = _sign_ins(pages * page_size)
+        log = log or _sign_ins(pages * page_size)
         logs = {f"log{number}": log for number in range(endpoints)}
         super().__init__(logs, latency=latency, throttle=throttle)
         self.pages, self.page_size = pages * endpoints, page_size

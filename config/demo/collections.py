@@ -27,7 +27,7 @@ def deliver(demo: Demo) -> None:
 
     actions.review(collection, actor=demo.analyst)
     note = "The window covers the password spray and all that followed from 203.0.113.77."
-    actions.sign_off(collection, actor=demo.analyst, note=note)
+    actions.sign_off(collection, actor=demo.analyst, note=note, timeline=True)
     demo.delivered = demo.wait(collection, state=State.DELIVERED)
     demo.step(f"{demo.analyst.name} signed it off, and the package was delivered.")
 

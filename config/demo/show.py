@@ -17,6 +17,7 @@ from config.start import installation
 # Each takes the `stage.Demo`. They are named, since they can be imported only once Django is up.
 STEPS = (
     "config.demo.collections:deliver",
+    "config.demo.reports:make",
     "config.demo.collections:leave_work",
 )
 SETTINGS = {

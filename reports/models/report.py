@@ -41,7 +41,7 @@ class Report(StateMachine):
     readers = EVERYONE
     state_field = "status"
     event_prefix = "report"
-    also_emits = ("requested",)
+    also_emits = ("requested", "expired")
 
     # The request
     type = models.ForeignKey(ReportType, models.PROTECT, related_name="+")

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import chain, repeat
+from operator import or_
+from types import NoneType
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,7 +21,9 @@ BATCH_CELLS = 20_000
 BATCH_BYTES = limits.MIB
 INDEX = re.compile("0|[1-9][0-9]{0,8}")
 UNFIT_FOR_A_STRUCT = re.compile(r'["\\\x00-\x1f]')
+PLAIN = {NoneType, str, int, bool}
 
+Kinds = frozenset[type]
 Record = Raw | bytes
 as_values = msgspec.json.Decoder(float_hook=Raw).decode
 
@@ -31,15 +35,28 @@ class Batch(NamedTuple):
     declared: bool
 
 
-@lru_cache(maxsize=32)
-def _struct_decoder(fields: tuple[str, ...], only: bool) -> Callable[[bytes], Any] | None:
-    """Decodes rows of known fields at twice the speed of dicts."""
+@lru_cache(maxsize=64)
+def _struct_decoder(
+    fields: tuple[str, ...], kinds: tuple[Kinds | None, ...], only: bool
+) -> Callable[[bytes], Any] | None:
+    """Decodes rows of known fields at twice the speed of dicts, and holds each to its kinds."""
     if not fields or any(map(UNFIT_FOR_A_STRUCT.search, fields)):
         return None
     names = {f"f{index}": field for index, field in enumerate(fields)}
-    spec = [(name, Any, None) for name in names]
-    row = msgspec.defstruct("Row", spec, rename=names, forbid_unknown_fields=only, gc=False)
+    spec = [
+        (name, reduce(or_, found), None if NoneType in found else msgspec.NODEFAULT)
+        if found
+        else (name, Any, None)
+        for name, found in zip(names, kinds, strict=True)
+    ]
+    row = msgspec.defstruct(
+        "Row", spec, rename=names, kw_only=True, forbid_unknown_fields=only, gc=False
+    )
     return msgspec.json.Decoder(list[row], float_hook=Raw).decode  # type: ignore[valid-type]
+
+
+def _if_plain(kinds: Kinds) -> Kinds | None:
+    return kinds if len(kinds - {NoneType}) <= 1 and kinds <= PLAIN else None
 
 
 def _child(value: object, step: str) -> object:
@@ -58,6 +75,7 @@ class Reader:
         self.rows = 0
         self.paths = [column.path for column in columns]
         self.fields = tuple(dict.fromkeys(path[0] for path in self.paths if path))
+        self.kinds: dict[str, Kinds] = {}  # seen so far in each field, and expected from here on
 
     def read(self, records: Sequence[Record]) -> Iterator[Batch]:
         if len(records) > limits.CHUNK_ROWS:
@@ -80,17 +98,22 @@ class Reader:
             yield Batch(some, self.columns, cells, self.declared)
             self.rows += len(some)
 
-    def _decode(self, records: Sequence[Record]) -> dict[str | None, Sequence[Any]]:
+    def _decode(self, records: Sequence[Record]) -> dict[str | None, Cells]:
         """Each field's values; under None, the whole rows if a column asks for them."""
         data = to_array(records)
+        kinds = tuple(_if_plain(self.kinds.get(field, frozenset())) for field in self.fields)
         try:
-            decoder = _struct_decoder(self.fields, not self.declared)
+            decoder = _struct_decoder(self.fields, kinds, not self.declared)
             if decoder and all(self.paths):
                 try:
                     rows = map(astuple, chunks.decode(decoder, data))
-                    return dict(zip(self.fields, zip(*rows, strict=True), strict=True))
+                    found = zip(self.fields, kinds, zip(*rows, strict=True), strict=True)
+                    return {
+                        field: Cells(values, set(known)) if known else self._see(field, values)
+                        for field, known, values in found
+                    }
                 except msgspec.ValidationError:
-                    pass  # A new field, or a fault that is named below.
+                    pass  # A new field or kind, or a fault that is named below.
             objects = chunks.decode(as_values, data)
         except chunks.DECODING_ERRORS as error:
             raise self._explain(error, records) from None
@@ -99,8 +122,15 @@ class Reader:
                 raise chunks.not_an_object(self.page, row)
         if not self.declared:
             self._learn(objects)
-        values = {field: list(map(dict.get, objects, repeat(field))) for field in self.fields}
-        return {None: objects, **values}  # type: ignore[dict-item]
+        return {None: Cells(objects, {dict})} | {
+            field: self._see(field, list(map(dict.get, objects, repeat(field))))
+            for field in self.fields
+        }
+
+    def _see(self, field: str, values: Sequence[Any]) -> Cells:
+        cells = Cells.of(values)
+        self.kinds[field] = self.kinds.get(field, frozenset()) | cells.kinds
+        return cells
 
     def _explain(self, error: Exception, records: Sequence[Record]) -> Exception:
         for before, record in enumerate(map(bytes, records), self.rows):
@@ -126,13 +156,13 @@ class Reader:
             self.paths.append([field])
         self.fields = fields
 
-    def _cells(
-        self, column: Column, path: list[str], fields: dict[str | None, Sequence[Any]]
-    ) -> Cells:
-        values = fields[path[0] if path else None]
+    def _cells(self, column: Column, path: list[str], fields: dict[str | None, Cells]) -> Cells:
+        cells = fields[path[0] if path else None]
+        values = cells.values
         for step in path[1:]:
             values = [v.get(step) if type(v) is dict else _child(v, step) for v in values]
-        cells = Cells.of(values)
+        if path[1:]:
+            cells = Cells.of(values)
         if not NESTED.isdisjoint(cells.kinds) and nests_past(values, limits.NESTING):
             index = next(n for n, v in enumerate(values) if nests_past([v], limits.NESTING))
             raise faults.too_deep(self.page, self.rows + index + 1, column.name)

@@ -28,7 +28,7 @@ to_json = msgspec.json.Encoder().encode
 
 class Cells(NamedTuple):
     values: Sequence[Any]
-    kinds: set[type]
+    kinds: set[type]  # those of the values, and perhaps one that only earlier rows had
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> "Cells":

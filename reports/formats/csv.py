@@ -36,15 +36,21 @@ def render(batch: Batch) -> Rendered:
     for column, cells in zip(batch.columns, batch.cells, strict=True):
         values, kinds = flattened(cells, column.type)
         columns.append([EMPTY if v is None else v for v in values] if NoneType in kinds else values)
-    lines = encode_lines(zip(*columns, strict=True))[1:] + b"["
-    # Replacing with as many bytes is the quick way, and JSON holds no bare NUL.
-    data = lines.replace(b"]\n[", b"\0\r\n").replace(b"\0", b"")
+    data = _unbracketed(encode_lines(zip(*columns, strict=True)), len(batch.records))
     if b"\\" not in data and not SIGN.search(data):
         return Rendered(data)
     # With the escaped quotes out of the way, only one that opens a cell can come before a sign.
     data = FORMULA.sub(b"\"'", data.replace(b"\\\\", BACKSLASH).replace(b'\\"', QUOTE))
     data = CONTROL.sub(lambda escape: CONTROLS[escape[0]], data.replace(b"\\n", b"\n"))
     return Rendered(data.replace(QUOTE, b'""').replace(BACKSLASH, b"\\"))
+
+
+def _unbracketed(lines: bytes, rows: int) -> bytes:
+    """Single bytes are replaced three times as fast, if no text holds a bracket."""
+    data = lines.replace(b"[", b"")
+    if len(data) + rows == len(lines) and data.count(b"]") == rows:
+        return data.replace(b"]", b"\r")
+    return (lines[1:] + b"[").replace(b"]\n[", b"\r\n")
 
 
 def write(report: Report, out: Sink) -> None:

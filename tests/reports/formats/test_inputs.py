@@ -225,3 +225,11 @@ def test_pointers_reach_into_a_row():
     assert read_csv(make("csv", rows, columns=columns))[1:] == [["7", "b", "true", ""], [""] * 4]
     whole = [*columns, Column("row", "json", "")]
     assert [row["row"] for row in read_jsonl(make("jsonl", rows, columns=whole))] == rows
+
+
+@pytest.mark.parametrize("late", ["7", 1.5, True, None, {"a": [1]}, 2**64 + 1, "=1", "]\n[", "]"])
+def test_a_field_can_change_its_kind_after_many_rows(late):
+    rows = [{"n": n, "text": "a"} for n in range(900)] + [{"n": late, "text": late}, {}]
+    for format, read in [("csv", read_csv), ("xlsx", read_xlsx)]:
+        alone = read(make(format, [rows[0], *rows[-2:], rows[0]]))
+        assert read(make(format, [*rows, rows[0]]))[-3:] == alone[-3:]

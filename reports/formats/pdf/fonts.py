@@ -21,7 +21,8 @@ Face = Literal["regular", "bold", "mono"]
 NOTO = Path(str(files("manimgx_fonts")))
 CJK = Path(str(files("manimgx_fonts_cjk")))
 # Noto draws an Arabic letter and its dots apart, which garbles the text for search and copying.
-ARABIC = Path(str(files("fontpkg_ibm_plex_sans_arabic")), "files")
+# This is the WOFF file of IBM's own @ibm/plex-sans-arabic 1.1.0, decompressed.
+ARABIC = Path(__file__).with_name("arabic")
 EM = 200  # Widths are in these parts of the font size, so that an ASCII one fits a byte.
 MONO_WIDTH = 121  # of Typst's own DejaVu Sans Mono, which sets the ASCII in code
 INVISIBLE = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}

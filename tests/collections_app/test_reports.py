@@ -294,3 +294,14 @@ def test_withdrawing_leaves_no_file_of_any_report(case, exports):
         "Purged.",
     )
     assert files_of(ready) == files_of(running) == []
+
+
+def test_counts_since_1970_are_written_as_times(case, exports):
+    """Slack and GitHub give seconds, milliseconds, or seconds as text."""
+    case.users = [{"at": 1767225600}, {"at": 1767225600123}, {"at": "1767225600.000200"}, {"at": 0}]
+    case.connect(USERS | {"columns": [{"name": "at", "type": "timestamp"}]})
+
+    assert exports.ids(case.collect(), endpoint="users") == [
+        *("2026-01-01T00:00:00Z", "2026-01-01T00:00:00.123000Z", "2026-01-01T00:00:00.000200Z"),
+        "0",
+    ]

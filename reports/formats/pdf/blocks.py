@@ -73,7 +73,7 @@ class Facts:
 
 @dataclass(frozen=True)
 class Table:
-    """Values are shown by `str`, and None as nothing. A column of numbers is set to the right."""
+    """None is shown as nothing. A column of numbers is set to the right, in groups of digits."""
 
     headers: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -83,8 +83,9 @@ class Table:
         texts: list[list[str]] = [[] for _ in columns]
         for index, column in enumerate(columns):
             values = [row[index] for row in self.rows]
-            texts[index] = ["" if v is None else fonts.printable(str(v)) for v in values]
             numeric = all(v is None or type(v) in (int, float, Decimal) for v in values)
+            shown = ("" if v is None else format(v, "," * numeric) for v in values)
+            texts[index] = list(map(fonts.printable, shown))
             column.see(texts[index], numeric)
         draw_table(pages, columns, len(self.rows), lambda band, _: [[texts[i] for i in band]])
 

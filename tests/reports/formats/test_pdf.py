@@ -28,7 +28,7 @@ def test_a_document_holds_every_kind_of_block():
         "Case IR-7",
         "= Endpoints",
         "Name Records Note",
-        "signins 1200",
+        "signins 1,200",
         "Empty",
         "Run:",
         "bailee verify --key 'k.pem'",

@@ -3,7 +3,7 @@
 Repeats are known once an endpoint has finished. Until then, only a `Pin` reads without them.
 """
 
-from collections_app.reader.pages import Selection, body_of, records_in
+from collections_app.reader.pages import Selection, body_of, records_in, select
 from collections_app.reader.pins import Changed, Pin
 from collections_app.reader.search import Found, Hit, find
 from collections_app.reader.timeline import Moment, by_time
@@ -19,4 +19,5 @@ __all__ = [
     "by_time",
     "find",
     "records_in",
+    "select",
 ]

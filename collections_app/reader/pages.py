@@ -14,6 +14,7 @@ from collections_app.models import Page
 from collections_app.package.errors import Damaged
 from core import storage
 
+SEARCHED_WHOLE = 2 << 20  # bytes; folding the case of a page takes ten times its size
 ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 SHORT_ESCAPABLE = re.compile(r'["\\/\x00-\x1f]')
 
@@ -55,24 +56,28 @@ def records_in(page: Page, selection: Selection = EVERYTHING) -> list[Raw]:
 
 
 def select(
-    page: Page, definition: EndpointDefinition, body: bytes, selection: Selection
+    page: Page,
+    definition: EndpointDefinition,
+    body: bytes,
+    selection: Selection,
+    among: slice = slice(None),
 ) -> dict[int, Raw]:
     """The chosen records, by their position on the page."""
     needle = selection.search.casefold()
-    if needle and not _may_hold(body, needle):
+    if needle and len(body) < SEARCHED_WHOLE and not _holds(body, needle):
         return {}
-    records = dict(enumerate(records_of(definition, body)))
+    records = dict(enumerate(records_of(definition, body)[among], among.start or 0))
     for position in page.repeats:
-        del records[position]
+        records.pop(position, None)
     if definition.time is not None and (selection.since or selection.until):
         marks = marks_of(definition, body)
         records = {at: raw for at, raw in records.items() if selection.holds(marks[at][1])}
     if needle:
-        records = {at: raw for at, raw in records.items() if needle in _as_read(bytes(raw))}
+        records = {at: raw for at, raw in records.items() if _holds(bytes(raw), needle)}
     return records
 
 
-def _may_hold(body: bytes, needle: str) -> bool:
+def _holds(body: bytes, needle: str) -> bool:
     if b"\\u" in body or SHORT_ESCAPABLE.search(needle):
         return needle in _as_read(body)
     return needle in body.decode(errors="replace").casefold()

@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from collections_app import reader
 from collections_app.connectors import pointers
-from collections_app.models import Endpoint
+from collections_app.models import Endpoint, Page
 from collections_app.reader import Moment, Pin, Selection
 
 PAGE_BYTES = 8 << 20
@@ -49,9 +49,19 @@ def records_of(endpoint: Endpoint, pieces: Sequence[Piece], selection: Selection
     stored = endpoint.page_set.in_bulk([piece.page_id for piece in pieces])
     records: list[Record] = []
     for page_id, share, shares in pieces:
-        found = reader.records_in(stored[page_id], selection)
-        records += found[share * len(found) // shares : (share + 1) * len(found) // shares]
+        page = stored[page_id]
+        if shares == 1:
+            records += reader.records_in(page, selection)
+        else:
+            among = slice(share * page.records // shares, (share + 1) * page.records // shares)
+            records += _copies(page, selection, among)
     return records
+
+
+def _copies(page: Page, selection: Selection, among: slice) -> list[bytes]:
+    """A record that is not copied keeps the whole of its page in memory."""
+    found = reader.select(page, page.endpoint.definition, reader.body_of(page), selection, among)
+    return list(map(bytes, found.values()))
 
 
 def in_pages(records: Iterable[Record]) -> Iterator[list[Record]]:

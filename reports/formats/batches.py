@@ -21,6 +21,7 @@ BATCH_CELLS = 20_000
 BATCH_BYTES = limits.MIB
 INDEX = re.compile("0|[1-9][0-9]{0,8}")
 UNFIT_FOR_A_STRUCT = re.compile(r'["\\\x00-\x1f]')
+NOT_AN_OPENER = bytes(code for code in range(1, 256) if code not in b"[{")
 PLAIN = {NoneType, str, int, bool}
 
 Kinds = frozenset[type]
@@ -95,6 +96,8 @@ class Reader:
                 raise faults.too_large(cause, self.page)
             pairs = zip(self.columns, self.paths, strict=True)
             cells = [self._cells(column, path, fields) for column, path in pairs]
+            if any(NESTED & found.kinds for found in cells) and _may_be_deep(some):
+                self._check_depth(cells)
             yield Batch(some, self.columns, cells, self.declared)
             self.rows += len(some)
 
@@ -163,14 +166,23 @@ class Reader:
             values = [v.get(step) if type(v) is dict else _child(v, step) for v in values]
         if path[1:]:
             cells = Cells.of(values)
-        if not NESTED.isdisjoint(cells.kinds) and nests_past(values, limits.NESTING):
-            index = next(n for n, v in enumerate(values) if nests_past([v], limits.NESTING))
-            raise faults.too_deep(self.page, self.rows + index + 1, column.name)
         try:
             return checked(cells, column)
         except WrongValue as wrong:
             row = self.rows + wrong.index + 1
             raise faults.invalid(wrong.cause, self.page, row, column.name) from None
+
+    def _check_depth(self, cells: list[Cells]) -> None:
+        for column, (values, kinds) in zip(self.columns, cells, strict=True):
+            if NESTED & kinds and nests_past(values, limits.NESTING):
+                index = next(n for n, v in enumerate(values) if nests_past([v], limits.NESTING))
+                raise faults.too_deep(self.page, self.rows + index + 1, column.name)
+
+
+def _may_be_deep(records: Sequence[Record]) -> bool:
+    """Counting each row's opening brackets is far quicker than walking its values."""
+    openers = b"\0".join(records).translate(None, NOT_AN_OPENER).split(b"\0")
+    return max(map(len, openers)) > limits.NESTING
 
 
 def to_array(records: Sequence[Record]) -> bytes:

@@ -39,10 +39,14 @@ def render(batch: Batch) -> Rendered:
     data = _unbracketed(encode_lines(zip(*columns, strict=True)), len(batch.records))
     if b"\\" not in data and not SIGN.search(data):
         return Rendered(data)
-    # With the escaped quotes out of the way, only one that opens a cell can come before a sign.
-    data = FORMULA.sub(b"\"'", data.replace(b"\\\\", BACKSLASH).replace(b'\\"', QUOTE))
+    data = data.replace(b"\\\\", BACKSLASH)
+    if FORMULA.search(data):
+        # With the escaped quotes out of the way, only one that opens a cell can come before a sign.
+        data = FORMULA.sub(b"\"'", data.replace(b'\\"', QUOTE)).replace(QUOTE, b'""')
+    else:
+        data = data.replace(b'\\"', b'""')
     data = CONTROL.sub(lambda escape: CONTROLS[escape[0]], data.replace(b"\\n", b"\n"))
-    return Rendered(data.replace(QUOTE, b'""').replace(BACKSLASH, b"\\"))
+    return Rendered(data.replace(BACKSLASH, b"\\"))
 
 
 def _unbracketed(lines: bytes, rows: int) -> bytes:

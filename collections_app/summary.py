@@ -198,7 +198,9 @@ def _method(signed: Signed) -> Iterator[Block]:
 def _reports(reports: Mapping[str, Report]) -> Iterator[Block]:
     if reports:
         rows = [[bag.PAYLOAD + path, one.title, one.rows] for path, one in reports.items()]
-        yield from [Heading("Reports"), Paragraph(DERIVED), Table(["File", "Title", "Rows"], rows)]
+        yield Heading("Reports")
+        yield Paragraph(DERIVED)
+        yield Table(["File", "Title", "Rows"], rows)
 
 
 def _sign_off(signed: Signed, custody: Sequence[CustodyEvent]) -> Iterator[Block]:

@@ -150,4 +150,4 @@ def checked(cells: Cells, column: Column) -> Cells:
 def _since_1970(value: object) -> str | None:
     text = as_text(value)
     moment = moment_of(Decimal(text)) if NUMBER.fullmatch(text) else None
-    return moment and moment.isoformat().replace("+00:00", "Z")
+    return moment.isoformat().replace("+00:00", "Z") if moment else None

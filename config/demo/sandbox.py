@@ -59,7 +59,7 @@ class Sandbox(ThreadingHTTPServer):
         throttle: Callable[[], float] = lambda: 0,
     ) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.token = f"http://127.0.0.1:{self.server_port}", secrets.token_urlsafe(12)
+        self.url, self.token = f"http://127.0.0.1:{self.server_port}", secrets.token_hex(20)
         self.logs, self.latency, self._throttle = logs, latency, throttle
         self._counting = threading.Lock()
 

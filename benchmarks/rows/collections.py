@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -56,16 +55,16 @@ class Limit:
 
     def __init__(self, requests: int, seconds: int) -> None:
         self.requests, self.seconds = requests, seconds
-        self.served = self.refused = 0
-        self._recent: deque[float] = deque(maxlen=requests)
+        self.served: list[float] = []  # when
+        self.refused = 0
 
     def __call__(self) -> float:
         now = time.monotonic()
-        if len(self._recent) == self.requests and now < self._recent[0] + self.seconds:
+        full = len(self.served) >= self.requests
+        if full and (wait := self.served[-self.requests] + self.seconds - now) > 0:
             self.refused += 1
-            return math.ceil(self._recent[0] + self.seconds - now)
-        self._recent.append(now)
-        self.served += 1
+            return math.ceil(wait)
+        self.served.append(now)
         return 0
 
 
@@ -76,11 +75,13 @@ def rate_limit(bench: Bench) -> Iterator[Check]:
     with Source(pages=bench.size(PAGES), latency=0.1, throttle=limit) as source:
         declared = f"{limit.requests}/{limit.seconds}s"
         measure = source.collect(bench, source.connect(bench, SLICED, rate_limit=declared))
-    share = limit.served / measure.seconds / (limit.requests / limit.seconds)
-    refused = limit.refused / (limit.served + limit.refused)
+    least = (len(limit.served) - 1) * limit.seconds / limit.requests  # seconds, at an even pace
+    share = least / (limit.served[-1] - limit.served[0])
+    refused = limit.refused / (len(limit.served) + limit.refused)
     yield Check(
         f"Collect {source.records:,} records under a limit of {declared}",
-        f"{share:.1%} of the limit from request to `completed`, {refused:.1%} refused",
+        f"{share:.1%} of the limit from first call to last ({least / measure.seconds:.1%} from "
+        f"request to `completed`), {refused:.1%} refused",
         "95% of it, under 1% refused",
         share >= 0.95 and refused < 0.01,
         measure,

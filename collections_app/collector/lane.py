@@ -4,6 +4,7 @@ It changes rows in memory only. `services.fetching.save` commits them.
 """
 
 import heapq
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -20,6 +21,7 @@ from collections_app.connectors.errors import (
 )
 from collections_app.models import Endpoint, Page, Slice, Status
 from core import work
+from core.storage import Stored
 from core.text import storable
 
 RETRIES = 3
@@ -30,8 +32,9 @@ THROTTLED_OUT = "The provider's throttle outlasts 6 hours without a page."
 
 @dataclass(frozen=True)
 class Got:
-    page: Page  # its file is stored; its row is not
+    page: Page  # with no row yet, and no file until `stored` gives it one
     checkpoint: dict[str, Any] | None
+    stored: Future[Stored]
 
 
 class Lane:

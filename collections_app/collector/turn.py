@@ -1,12 +1,14 @@
 """One turn of a collection's fetch job.
 
 Threads fetch, hash and store pages. This thread deals out the slices and commits what has come
-in, a few times a second, on condition that it still holds the lease.
+in, a few times a second, on condition that it still holds the lease. A slice's next page is asked
+for while its last is being stored, but nothing is committed until every page before it is durable.
 """
 
 import threading
 import time
 from collections.abc import Callable
+from concurrent import futures
 from queue import Empty, SimpleQueue
 
 from django.utils import timezone
@@ -14,14 +16,16 @@ from django.utils import timezone
 from collections_app.collector import providers
 from collections_app.collector.lane import Got, Lane
 from collections_app.connectors.errors import ProviderError
-from collections_app.connectors.provider import Provider
+from collections_app.connectors.provider import Fetched, Provider
 from collections_app.models import Page, Slice
 from core import storage
 from core.work import Lease, LeaseLost
 from core.work.lease import stopping
 
 REQUESTS_AT_ONCE = 32
-COMMIT_SECONDS = 0.1
+THREADS = REQUESTS_AT_ONCE + 8  # each holds one page, so slow storage slows the requests
+COMMIT_SECONDS = 0.25
+GLANCE_SECONDS = 0.1  # between two looks at the lease
 LONGEST_IDLE = 1.0  # seconds; a longer wait gives the RQ worker back
 STEP_SECONDS = 900  # a step's requests are bounded well within this
 
@@ -41,7 +45,9 @@ class Turn:
         self._lease, self._provider, self._lanes = lease, provider, lanes
         self._folder, self._save = folder, save
         self._outcomes: SimpleQueue[tuple[Lane, Slice, Outcome]] = SimpleQueue()
-        self._in_flight = 0
+        self._steps: SimpleQueue[tuple[Lane, Slice] | None] = SimpleQueue()
+        self._uncommitted: list[Got] = []
+        self._in_flight = self._threads = 0
         self._over = threading.Event()
         self._handover = threading.Lock()
 
@@ -49,11 +55,10 @@ class Turn:
         """Returns the seconds until the next turn is due, or None if every slice has ended."""
         try:
             self._loop()
-            self._save()
+            self._commit()
         except LeaseLost:  # the commit was undone, so no row will ever name these files
-            for lane in self._lanes:
-                for page in lane.pages:
-                    storage.discard(page.file)
+            for got in self._uncommitted:
+                _discard(got)
             raise
         finally:
             self._abandon()
@@ -70,9 +75,18 @@ class Turn:
             if not self._in_flight and (giving_way or wait is None or wait > LONGEST_IDLE):
                 return
             if time.monotonic() - saved >= COMMIT_SECONDS:
-                self._save()
+                self._commit()
                 saved = time.monotonic()
-            self._gather(min(wait or COMMIT_SECONDS, COMMIT_SECONDS))
+            self._gather(min(wait or GLANCE_SECONDS, GLANCE_SECONDS))
+
+    def _commit(self) -> None:
+        while futures.wait([got.stored for got in self._uncommitted], GLANCE_SECONDS).not_done:
+            self._lease.keep_going(STEP_SECONDS)
+        for got in self._uncommitted:
+            file = got.stored.result()
+            got.page.file, got.page.sha256 = file.name, file.sha256
+        self._save()
+        self._uncommitted.clear()
 
     def _launch(self) -> None:
         """Endpoints take turns, the least busy first."""
@@ -81,16 +95,21 @@ class Turn:
             lane = min(lanes, key=lambda lane: lane.in_flight)
             if slice := lane.take(now):
                 self._in_flight += 1
-                # A daemon, so that a stalled provider cannot delay a pause or a shutdown.
-                threading.Thread(target=self._step, args=[lane, slice], daemon=True).start()
+                self._steps.put((lane, slice))
             else:
                 lanes.remove(lane)
+        while self._threads < min(2 * self._in_flight, THREADS):
+            self._threads += 1
+            # A daemon, so that a stalled provider cannot delay a pause or a shutdown.
+            threading.Thread(target=self._take_steps, daemon=True).start()
 
     def _gather(self, seconds: float) -> None:
         try:
             while True:
                 lane, slice, outcome = self._outcomes.get(timeout=seconds)
-                if not isinstance(outcome, Got | ProviderError):
+                if isinstance(outcome, Got):
+                    self._uncommitted.append(outcome)
+                elif not isinstance(outcome, ProviderError):
                     raise outcome
                 self._in_flight -= 1
                 lane.settle(slice, outcome)
@@ -102,48 +121,63 @@ class Turn:
         due = min((due for lane in self._lanes if (due := lane.due)), default=None)
         return None if due is None else max((due - timezone.now()).total_seconds(), 0)
 
-    def _step(self, lane: Lane, slice: Slice) -> None:
-        providers.begin_step(halt=self._over)
-        outcome: Outcome
-        try:
-            outcome = self._fetch(lane, slice)
-        except Exception as error:
-            outcome = error
-        with self._handover:
-            if not self._over.is_set():
-                self._outcomes.put((lane, slice, outcome))
-                return
-        _discard(outcome)
+    def _take_steps(self) -> None:
+        while step := self._steps.get():
+            providers.begin_step(halt=self._over)
+            try:
+                self._fetch(*step)
+            except Exception as error:
+                self._hand_over(*step, error)
 
-    def _fetch(self, lane: Lane, slice: Slice) -> Got:
+    def _fetch(self, lane: Lane, slice: Slice) -> None:
         with self._provider.fetch(
             lane.definition, since=slice.since, until=slice.until, checkpoint=slice.checkpoint
         ) as fetched:
-            file = storage.put(f"{self._folder}/{lane.endpoint.name}", ".json", fetched.body)
-        page = Page(
-            endpoint=lane.endpoint,
-            slice_number=slice.number,
-            file=file.name,
-            size=file.size,
-            sha256=file.sha256,
-            method=fetched.method,
-            url=fetched.url,
-            status=fetched.status,
-            request_id=fetched.request_id or "",
-            fetched_at=fetched.fetched_at,
-            records=fetched.records,
-            skipped=fetched.skipped or "",
-            echoes_secret=fetched.echoes_secret,
-        )
-        return Got(page, fetched.next)
+            got = Got(_page(lane, slice, fetched), fetched.next, futures.Future())
+            if not self._hand_over(lane, slice, got):
+                return
+            try:
+                folder = f"{self._folder}/{lane.endpoint.name}"
+                got.stored.set_result(storage.put(folder, ".json", fetched.body))
+            except Exception as error:
+                got.stored.set_exception(error)
+
+    def _hand_over(self, lane: Lane, slice: Slice, outcome: Outcome) -> bool:
+        """False if the turn is over."""
+        with self._handover:
+            if wanted := not self._over.is_set():
+                self._outcomes.put((lane, slice, outcome))
+        return wanted
 
     def _abandon(self) -> None:
         with self._handover:
             self._over.set()
+        for _ in range(self._threads):
+            self._steps.put(None)
         while not self._outcomes.empty():
-            _discard(self._outcomes.get()[2])
+            if isinstance(outcome := self._outcomes.get()[2], Got):
+                _discard(outcome)
 
 
-def _discard(outcome: Outcome) -> None:
-    if isinstance(outcome, Got):
-        storage.discard(outcome.page.file)
+def _page(lane: Lane, slice: Slice, fetched: Fetched) -> Page:
+    return Page(
+        endpoint=lane.endpoint,
+        slice_number=slice.number,
+        size=fetched.size,
+        method=fetched.method,
+        url=fetched.url,
+        status=fetched.status,
+        request_id=fetched.request_id or "",
+        fetched_at=fetched.fetched_at,
+        records=fetched.records,
+        skipped=fetched.skipped or "",
+        echoes_secret=fetched.echoes_secret,
+    )
+
+
+def _discard(got: Got) -> None:
+    def once_stored(stored: futures.Future[storage.Stored]) -> None:
+        if not stored.exception():
+            storage.discard(stored.result().name)
+
+    got.stored.add_done_callback(once_stored)

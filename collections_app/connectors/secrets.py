@@ -5,6 +5,7 @@ import html
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
 
 HIDDEN = "[secret]"
@@ -16,12 +17,13 @@ _MARK = re.compile(r"\{\{([\w. -]+):(\d)\}\}")
 _JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/nrt])+')
 
 
-def _spellings(secret: str) -> list[str]:
+@lru_cache(maxsize=64)
+def _spellings(secret: str) -> tuple[str, ...]:
     """The ways a secret is written into a URL. Checkpoints refer to them by position."""
     encoded = quote(secret, safe="")
     lower = re.sub("%..", lambda found: found[0].lower(), encoded)
     others = (quote(secret), quote_plus(secret), quote(secret, safe="$:,"), quote(encoded))
-    return [encoded, secret, lower, *others]
+    return encoded, secret, lower, *others
 
 
 def _disguises(secret: str) -> Iterator[str]:

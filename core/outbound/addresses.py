@@ -1,6 +1,7 @@
 """Which addresses may be dialled."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 
 from urllib3.exceptions import LocationParseError
@@ -47,6 +48,11 @@ def _is_public(address: Address) -> bool:
 
 def origin(url: str) -> str:
     """Scheme, host and port, as read by the parser that dials them."""
+    return _origin(url.partition("?")[0])  # the parser ends the host there too
+
+
+@lru_cache(maxsize=128)  # each page's link is judged three times
+def _origin(url: str) -> str:
     try:
         parts = parse_url(url)
     except LocationParseError:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from benchmarks.api import expect
@@ -96,3 +97,16 @@ def deliver(bench: Bench, collection: str) -> Measure:
         bench.api.post(f"{collection}sign-off/")
         measure.result = bench.api.until(collection, state="delivered")
     return measure
+
+
+def verify(bench: Bench, package: Path, key: str, records: int) -> Measure:
+    measure = bench.command("verify", package, "--fingerprint", key)
+    expect("the verified records", f" holding {records:,} records" in measure.result, True)
+    return measure
+
+
+def seconds_until(bench: Bench, collection: str, state: str) -> float:
+    """From its request, by the chain of custody."""
+    at = {event["to_state"]: event["at"] for event in bench.api.every(f"{collection}custody/")}
+    waited = datetime.fromisoformat(at[state]) - datetime.fromisoformat(at["pending"])
+    return waited.total_seconds()

@@ -3,12 +3,9 @@
 import math
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from benchmarks import source as sources
-from benchmarks.api import expect
 from benchmarks.bench import Bench
-from benchmarks.meter import Measure
 from benchmarks.peers import collecting
 from benchmarks.registry import row
 from benchmarks.results import Check, Race
@@ -98,7 +95,9 @@ def package(bench: Bench) -> Iterator[Race | Check]:
         )
     made = ours.result
     file = bench.api.download(f"collections/{made['id']}/download/", bench.folder / "package.zip")
-    verified = bench.median(lambda: verify(bench, file, made["package_key"], source.records))
+    verified = bench.median(
+        lambda: sources.verify(bench, file, made["package_key"], source.records)
+    )
 
     work = f"Package {source.megabytes:.0f} MB"
     evidence = bench.home.path / "files/collections" / made["id"] / "evidence"
@@ -114,12 +113,6 @@ def package(bench: Bench) -> Iterator[Race | Check]:
         made["package_size"] <= tuned.result,
     )
     yield Check("`bailee verify` of it", f"{verified.seconds:.2f} s", ours=verified)
-
-
-def verify(bench: Bench, package: Path, key: str, records: int) -> Measure:
-    measure = bench.command("verify", package, "--fingerprint", key)
-    expect("the verified records", f" holding {records:,} records" in measure.result, True)
-    return measure
 
 
 def _address(source: Source) -> tuple[object, ...]:

@@ -1,0 +1,140 @@
+"""What must hold when the work is ten times as large, or has company."""
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from statistics import mean
+from urllib.parse import urlsplit
+
+from benchmarks import crowd
+from benchmarks import source as sources
+from benchmarks.api import expect
+from benchmarks.bench import ORGANIZATION, Bench
+from benchmarks.meter import Measure
+from benchmarks.registry import row
+from benchmarks.results import MOST_MEMORY, Check, times
+from benchmarks.source import KEYED, Source
+
+AT_MOST_SLOWER = 1.5
+WATCH_SECONDS = 16  # long enough for all that an open stream does now and then
+
+
+@row("tenfold")
+def tenfold(bench: Bench) -> Iterator[Check]:
+    """A collection, its package, report and download, at ten times the size"""
+    pages = bench.size(50)
+    with Source(pages=pages) as source:
+        rounds = [_all_stages(bench, source) for _ in range(bench.repeat)]
+    with Source(pages=10 * pages) as source:
+        large = _all_stages(bench, source)
+    for stage, after in large.items():
+        before = bench.median(iter([one[stage] for one in rounds]).__next__)
+        growth = after.seconds / before.seconds
+        yield Check(
+            f"{stage}, from {source.megabytes / 10:,.0f} to {source.megabytes:,.0f} MB of records",
+            f"{before.seconds:.2f} s to {after.seconds:.2f} s: {times(growth)} "
+            f"(CPU {times(after.cpu / max(before.cpu, 0.01))})",
+            f"at most {times(11)}, under 250 MB",
+            growth <= 11 and after.peak < MOST_MEMORY,
+            after,
+        )
+
+
+def _all_stages(bench: Bench, source: Source) -> dict[str, Measure]:
+    api = bench.api
+    collecting = source.collect(bench, source.connect(bench, KEYED))
+    packaging = sources.deliver(bench, collecting.result)
+    with bench.timed() as downloading:
+        file = api.download(f"{collecting.result}download/", bench.folder / "package.zip")
+    verifying = sources.verify(bench, file, packaging.result["package_key"], source.records)
+    with bench.timed() as reporting:
+        params = {"collection": packaging.result["id"], "endpoint": "log0"}
+        report = api.post(
+            "reports/",
+            organization=ORGANIZATION,
+            type="collection-records",
+            format="csv",
+            params=params,
+        )
+        report = api.until(f"reports/{report['id']}/", status="SUCCESS")
+    expect("the report's rows", report["rows"], source.records // len(source.logs))
+    return {
+        "Collecting with `key`": collecting,
+        "Packaging": packaging,
+        "Downloading": downloading,
+        "Verifying": verifying,
+        "A CSV of one endpoint in eight": reporting,
+    }
+
+
+@row("streams")
+def streams(bench: Bench) -> Iterator[Check]:
+    """Other requests while 500 event streams are open"""
+    count = bench.size(500)
+    with Source(pages=1, page_size=10) as source:
+        collection = source.collect(bench, source.connect(bench)).result
+    crowd.copy_collection(bench, bench.api.get(collection)["id"], range(count))
+    ids = [row[0] for row in bench.sql("SELECT id FROM collections_app_collection LIMIT %s", count)]
+    connections = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
+
+    before = _mean_answer(bench, collection, WATCH_SECONDS / 4)
+    with ExitStack() as open_streams:
+        for collection_id in ids:
+            open_streams.enter_context(_stream(bench, f"collections/{collection_id}/events/"))
+        with bench.timed() as measure:
+            after = _mean_answer(bench, collection, WATCH_SECONDS)
+        ((held,),) = bench.sql(connections)
+    yield Check(
+        f"{count} open event streams, each of another collection",
+        f"{held} database connections in all; a request's mean goes from {before * 1000:.1f} to "
+        f"{after * 1000:.1f} ms: {times(after / before)}",
+        f"none held for each, at most {times(AT_MOST_SLOWER)}",
+        held < 30 and after / before <= AT_MOST_SLOWER,
+        measure,
+    )
+
+
+def _stream(bench: Bench, path: str) -> socket.socket:
+    """Open once its first event has come."""
+    url = urlsplit(bench.api.url)
+    stream = socket.create_connection((url.hostname, url.port), timeout=60)
+    headers = f"Host: {url.netloc}\r\nAuthorization: Bearer {bench.api.token}\r\n"
+    stream.sendall(f"GET /api/v1/{path} HTTP/1.1\r\n{headers}\r\n".encode())
+    with stream.makefile("rb") as lines:
+        expect("a stream's status", lines.readline().split()[1], b"200")
+        next(line for line in lines if line.startswith(b"data:"))
+    return stream
+
+
+def _mean_answer(bench: Bench, path: str, seconds: float) -> float:
+    """Of requests made one after another, so that no stall goes unseen."""
+    answers, end = [], time.perf_counter() + seconds
+    while (began := time.perf_counter()) < end:
+        bench.api.get(path)
+        answers.append(time.perf_counter() - began)
+    return mean(answers)
+
+
+@row("queueing")
+def queueing(bench: Bench) -> Iterator[Check]:
+    """A small collection behind four that would keep both workers busy"""
+    with (
+        Source(pages=5000, page_size=10, latency=0.05) as huge,
+        Source(pages=1, page_size=10) as small,
+    ):
+        slow, quick = huge.connect(bench), small.connect(bench)
+        ahead = [sources.request(bench, slow) for _ in range(4)]
+        for collection in ahead:
+            bench.api.until(collection, state="in_progress")
+        measure = bench.median(lambda: small.collect(bench, quick))
+        for collection in ahead:
+            expect("a huge one", bench.api.get(collection)["state"], "in_progress")
+            bench.api.post(f"{collection}cancel/")
+    started = sources.seconds_until(bench, measure.result, "in_progress")
+    yield Check(
+        "A small collection behind four huge ones",
+        f"starts in {started:.2f} s, completed in {measure.seconds:.2f} s",
+        "starts within 5 s",
+        started <= 5,
+    )

@@ -21,6 +21,7 @@ from core.serving import in_thread
 logger = logging.getLogger(__name__)
 
 SHORTEST_GAP, LONGEST_GAP = 0.1, 10  # seconds between two readings
+IDLE_READINGS = 2  # a second, of all subjects together, however many streams are open
 RECHECK_SECONDS = 15  # how long a stream can outlive its reader's access
 
 
@@ -40,7 +41,7 @@ class _Watcher:
                     for reader in self.readers:
                         reader.set()
             await asyncio.sleep(SHORTEST_GAP)
-            await _wait(self.changed, LONGEST_GAP)
+            await _wait(self.changed, max(LONGEST_GAP, len(_hub.watchers) / IDLE_READINGS))
 
 
 class _Hub:

@@ -49,6 +49,13 @@ class Bench:
         os.sync()  # so that nobody pays for writing out what came before
         return metered([self._launcher])
 
+    def wait_until_idle(self) -> None:
+        for _ in range(100):
+            with metered([self._launcher]) as measure:
+                time.sleep(0.3)
+            if measure.cpu < 0.02:
+                return
+
     def median(self, run: Callable[[], Measure]) -> Measure:
         """The middle one, by wall time, of `--repeat` runs."""
         runs = sorted((run() for _ in range(self.repeat)), key=lambda measure: measure.seconds)
@@ -128,19 +135,10 @@ def installed(settings: Mapping[str, str], *, scale: float, repeat: int) -> Iter
                 if not (launcher.stdout and launcher.stdout.readline()):
                     raise Wrong("bailee up did not start.")
                 bench = Bench(launcher.pid, home, Path(folder), scale=scale, repeat=repeat)
-                _wait_until_idle(launcher.pid)
+                bench.wait_until_idle()  # the web process can be ready before the workers
                 yield bench
             finally:
                 launcher.terminate()
-
-
-def _wait_until_idle(launcher: int) -> None:
-    """The web process can be ready while the workers are still starting."""
-    for _ in range(100):
-        with metered([launcher]) as measure:
-            time.sleep(0.3)
-        if measure.cpu < 0.02:
-            return
 
 
 def _unset() -> dict[str, str]:

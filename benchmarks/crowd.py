@@ -42,4 +42,3 @@ def _copy(bench: Bench, table: str, by: str, original: str, numbers: range, **ch
         f" FROM {table}, generate_series(%s, %s) AS number WHERE {by} = %s",
         *(numbers.start, numbers.stop - 1, original),
     )
-    bench.sql(f"VACUUM ANALYZE {table}")  # as autovacuum would have, over those months

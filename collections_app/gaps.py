@@ -55,7 +55,7 @@ def judge(endpoint: Endpoint) -> None:
 
     start = endpoint.kept_since = None if endpoint.since else slices[0].since
     for gap in joined:
-        leading = gap.kind == "retention" and gap.since == start
+        leading = gap.kind == "retention" and gap.since == start and gap.until < slices[-1].until
         if start and leading and gap.until - start < OPEN_START_SLACK:
             endpoint.kept_since = gap.until
             joined.remove(gap)

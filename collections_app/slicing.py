@@ -3,17 +3,29 @@
 from datetime import datetime, timedelta
 from itertools import pairwise
 
+from core.epochs import EPOCH
+
 MOST_SLICES = 10_000  # in one collection
 
 Window = tuple[datetime | None, datetime]
 
 
 def cut(
-    since: datetime | None, until: datetime, *, length: timedelta | None, most: int
+    since: datetime | None,
+    until: datetime,
+    *,
+    length: timedelta | None,
+    unit: timedelta,
+    most: int,
+    now: datetime,
 ) -> list[Window]:
-    """Oldest first. Past `most` slices, all that is older becomes one."""
+    """Oldest first. The future is one slice, and so is all that is older than `most` slices.
+
+    The cuts fall on whole `unit`s, so that no slice grows past `length` when it is rounded.
+    """
     if since is None or length is None or since >= until:
         return [(since, until)]
-    count = -((since - until) // length)
-    inner = [since + length * number for number in range(max(1, count - most + 1), count)]
+    origin, length = since - (since - EPOCH) % unit, max(length - length % unit, unit)
+    count = -((origin - min(until, now + 2 * length)) // length)
+    inner = [origin + length * number for number in range(max(1, count - most + 1), count)]
     return list(pairwise([since, *inner, until]))

@@ -17,7 +17,15 @@ from collections_app.connectors.values import When
 
 MAX_RECORDS = 1_000_000  # on one page
 EXCERPT = 1 << 16
+LARGEST_ENVELOPE = 1 << 20
+NO_RECORDS = "0:0:0"  # as a fingerprint
 ERROR_KEYS = ("/error", "/errors")
+FAILURES = (
+    When(at="/ok", equals=(False,)),
+    When(at="/success", equals=(False,)),
+    When(at="/status", equals=("error", "ERROR", "fail", "failed", "failure")),
+)
+_ALWAYS_WANTED = (*ERROR_KEYS, *(str(when.at) for when in FAILURES))
 
 _RECORDS = msgspec.json.Decoder(list[Raw])
 _WHOLE = msgspec.json.Decoder(Raw)
@@ -103,9 +111,9 @@ class Answer:
         self.records: list[Raw] | None = None
         self.flaw = ""  # why the body is of no use
         self.cut_short = False
-        self._root = None
+        self._body, self._records_at, self._root = body, path_of(records or ""), None
         try:
-            self._root = read(body, records, (*wanted, *ERROR_KEYS))
+            self._root = read(body, records, (*wanted, *_ALWAYS_WANTED))
             if records is not None:
                 self.records = records_in(self._root, records)
         except msgspec.ValidationError:
@@ -121,7 +129,7 @@ class Answer:
 
     def close(self) -> None:
         """Lets go of the body, which the traceback of an error would otherwise keep."""
-        self._root = self.records = None
+        self._body, self._root, self.records = b"", None, None
 
     @property
     def count(self) -> int:
@@ -133,6 +141,22 @@ class Answer:
         for record in self.records or ():
             check = zlib.crc32(record, check)
         return f"{self.count}:{sum(map(len, self.records or ()))}:{check}"
+
+    @property
+    def likeness(self) -> str:
+        """Quicker than the fingerprint, and good enough to see a page come round again."""
+        if not self.records:
+            return ""
+        return f"{zlib.crc32(self.records[-1], zlib.crc32(self.records[0], self.count)):x}"
+
+    def envelope(self) -> dict[pointers.Path, Any]:
+        """The plain values around the records."""
+        if len(self._body) - sum(map(len, self.records or ())) > LARGEST_ENVELOPE + self.count:
+            return {}
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return dict(pointers.leaves(Raw(self._body), besides=self._records_at))
+        mended = bytes(pointers.mend(self._body)).strip() or b"null"
+        return dict(pointers.leaves(Raw(mended), besides=self._records_at))
 
     @cached_property
     def text(self) -> str:

@@ -4,11 +4,25 @@ import hashlib
 import time
 
 import msgspec
+from msgspec.structs import replace
 
-from collections_app.connectors.paging import Astray, Position
+from collections_app.connectors.answer import Answer
+from collections_app.connectors.errors import CursorRejected, Failed
+from collections_app.connectors.paging import (
+    Astray,
+    Counted,
+    Linked,
+    Paging,
+    Position,
+    refuse_unread_pages,
+)
+from collections_app.connectors.secrets import Secrets
+from collections_app.connectors.session import elsewhere
 
 RECENT = 8
 MAX_EMPTY_PAGES = 1000
+MAX_RETURNS = 20
+LOOP = "The pages go round in a loop: the provider led back to an earlier one."
 
 
 class Place(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -21,27 +35,65 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True):
     empty_pages: int = 0
     recent: tuple[str, ...] = ()
     anchor: str = ""
+    # The same for what pages hold, since a provider can make up a new cursor for the same page.
+    contents: tuple[str, ...] = ()
+    anchor_content: str = ""
+    returns: int = 0  # how often `anchor_content` has come again
+    total: int | None = None  # as the last page stated it
     # Set when this page is stored but led nowhere: it is asked for again for its link alone.
     stored: str = ""
 
-    def advance(self, position: Position, mark: str, records: int) -> "Place":
+    def after(
+        self, answer: Answer, paging: Paging | None, base: str, secrets: Secrets
+    ) -> "Place | None":
+        """Where the answer to this page leads, or None on the provider's end signal."""
+        if paging is None:
+            refuse_unread_pages(answer)
+            return None
+        total = None
+        if isinstance(paging, Counted):
+            if answer.likeness in self.contents:  # as when the provider ignores the parameter
+                raise Astray(LOOP)
+            total = paging.stated_total(answer)
+            if total is not None and total < (self.total or 0):
+                raise CursorRejected("Records were removed meanwhile, which shifts the pages.")
+        position = paging.after(answer, self.position, self.records + answer.count)
+        if position is None:
+            return None
+        mark = str(position)
+        if isinstance(paging, Linked):
+            if other := elsewhere(mark, base):
+                raise Astray(f"The next page is at another origin, {other}: not called.")
+            if mark == answer.url:
+                raise Astray("The pages go round in a loop: one links to itself.")
+        sealed = secrets.seal(position) if isinstance(position, str) else position
+        return replace(self._advance(sealed, mark, answer.count, answer.likeness), total=total)
+
+    def _advance(self, position: Position, mark: str, records: int, content: str) -> "Place":
         """`mark` is something that no other page of the listing should have."""
         mark = hashlib.sha256(mark.encode()).hexdigest()[:16]
+        returns = self.returns + bool(records and content == self.anchor_content)
+        if returns >= MAX_RETURNS:
+            raise Failed(LOOP)
         if mark == self.anchor or mark in self.recent:
-            raise Astray("The pages go round in a loop: the provider led back to an earlier one.")
+            raise Astray(LOOP)
         empty_pages = 0 if records else self.empty_pages + 1
         if empty_pages > MAX_EMPTY_PAGES:
             raise Astray(f"The provider sent {MAX_EMPTY_PAGES:,} empty pages running, and no end.")
-        pages = self.pages + 1
+        pages, seen = self.pages + 1, self.records + records
+        doubled = seen.bit_length() > self.records.bit_length()
         return Place(
             position=position,
             saved_at=int(time.time()),
             pages=pages,
-            records=self.records + records,
+            records=seen,
             empty_pages=empty_pages,
             recent=(*self.recent, mark)[-RECENT:],
             # Brent's method: one mark, moved at each power of two, catches a loop of any length.
             anchor=mark if pages.bit_count() == 1 else self.anchor,
+            contents=(*self.contents, content)[-RECENT:] if records else self.contents,
+            anchor_content=content if doubled else self.anchor_content,
+            returns=0 if doubled else returns,
         )
 
 

@@ -52,6 +52,7 @@ class Definition(Spec):
     rate_limit: RateLimit | None = None
     throttle_when: Several[ThrottleRule] = ()
     failure_when: Several[When] = ()
+    retry_when: Several[When] = ()
     expired_when: Several[When] = ()
     endpoints: tuple[EndpointDefinition, ...] = Field(max_length=500)
 
@@ -97,6 +98,7 @@ class Definition(Spec):
             path = ("endpoints", index)
             if self.endpoint(endpoint.name) is not endpoint:
                 raise Fault("Another endpoint has this name.", *path, "name")
+            _check_names(endpoint.check, known, (*path, "check"))
             self._check_requests(endpoint, known | {"since", "until", *self.filters}, path)
             for key in ("retention", "reach"):
                 self._check_span(getattr(endpoint, key), (*path, key))
@@ -130,10 +132,9 @@ class Definition(Spec):
         specs = self.settings | self.secrets | self.filters
         may_be_empty = {name for name, s in specs.items() if s.optional and s.default is None}
         # A parameter goes when its filter is empty, and must not take the window with it.
-        vital = [
-            (["params", k], v) for k, v in call.params.items() if templates.names(v) & RESERVED
-        ]
-        for place, template in [(["path"], call.path), *vital]:
+        request = templates.texts({"params": call.params, "body": call.body})
+        vital = [(place, text) for place, text in request if templates.names(text) & RESERVED]
+        for place, template in [(("path",), call.path), *vital]:
             for name in templates.needed(template) & may_be_empty:
                 message = (
                     f"{{{name}}} can be empty: give it a default, or put [[ ]] around its part."

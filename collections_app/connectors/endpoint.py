@@ -113,7 +113,9 @@ class EndpointDefinition(Listing):
     name: Name
     title: Title = ""
     base_url: str | None = None
+    check: UrlPath | None = None  # is refused to credentials that would see only some records
     time_format: TimeFormat | None = None
+    excludes_ends: bool = False  # the provider leaves out both {since} and {until} themselves
     key: Several[Pointer] = ()
     time: Pointer | None = None
     slice: Duration | None = None

@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Literal
 from urllib.parse import urljoin
 
+from jsonpointer import JsonPointer
 from pydantic import Field
 
 from collections_app.connectors.answer import Answer
@@ -14,29 +15,75 @@ Position = str | int
 
 _LINK = re.compile(r'<([^<>]*)>((?:[^<"]|"[^"]*")*+)')
 _REL = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;,]+))', re.IGNORECASE)
+_NO = (False, "false", "False", "0")
+# Names of fields, in lower case and with only their letters.
+_ONWARD = re.compile(
+    r"(odata)?next(page|records)?(link|url|uri|token|cursor|offset|marker)?|continuation(token)?"
+)
+_MORE = re.compile(r"(has)?more(pages|results|records|data)?|hasnext(page)?|(is)?truncated")
 
 
 class Astray(Exception):
     """The page is sound, but what it says about the next one is not."""
 
 
+def _next_in_header(answer: Answer) -> str | None:
+    header = answer.headers.get("Link", "")
+    for url, attributes in _LINK.findall(header):
+        if (rel := _REL.search(attributes)) and "next" in (rel[1] or rel[2]).lower().split():
+            return str(url).strip()
+    if re.search(r"rel\s*=\W*next\b", header, re.IGNORECASE):
+        raise Astray(f"The Link header cannot be read: {header}")
+    return None
+
+
+def refuse_unread_pages(answer: Answer) -> None:
+    """For a first page that the file takes for the last, as it would if its paging were wrong.
+
+    What is found is only ever a reason to fail. It is never followed.
+    """
+    signs = ["its Link header"] if _next_in_header(answer) else []
+    signs += ["its status, 206"] if answer.status == 206 else []
+    for path, value in answer.envelope().items():
+        names = [re.sub("[^a-z]", "", key.lower()) for key in path]
+        is_flag = bool(_MORE.fullmatch(names[-1]))
+        if is_flag and value in _NO and "truncated" not in names[-1]:
+            return  # the provider's own end signal, whatever cursor it sends along
+        if value and value not in _NO and (is_flag or any(map(_ONWARD.fullmatch, names))):
+            signs.append(JsonPointer.from_parts(path).path)
+    if signs:
+        raise Astray(
+            f"The answer says that there is more ({', '.join(signs)}), "
+            "but the connector's pagination finds no next page."
+        )
+
+
 class Paging(Spec):
     more: Pointer | None = None
+    total: Pointer | None = None
 
     @property
     def pointers(self) -> tuple[str, ...]:
-        given = (getattr(self, key, None) for key in ("at", "more", "total"))
+        given = (getattr(self, "at", None), self.more, self.total)
         return tuple(pointer for pointer in given if pointer is not None)
 
     def after(self, answer: Answer, position: Position | None, seen: int) -> Position | None:
         """None on the provider's end signal. `seen` counts records up to and with this page."""
         more = None if self.more is None else answer.at(self.more)
-        if more in (False, "false", "False", "0"):
-            return None
-        following = self._following(answer, position, seen, promised=bool(more))
-        if following is None and more:
-            raise Astray("The provider says that there is more, but not where.")
+        following = None
+        if more not in _NO:
+            following = self._following(answer, position, seen, promised=bool(more))
+            if following is None and more:
+                raise Astray("The provider says that there is more, but not where.")
+            if following is None and position is None:
+                refuse_unread_pages(answer)
+        if following is None and seen < (total := self.stated_total(answer) or 0):
+            raise Astray(f"The pages ended after {seen:,} of {total:,} records.")
         return following
+
+    def stated_total(self, answer: Answer) -> int | None:
+        total = str(None if self.total is None else answer.at(self.total))
+        return int(total) if total.isdecimal() and len(total) < 20 else None
 
     def _following(
         self, answer: Answer, position: Position | None, seen: int, *, promised: bool
@@ -76,13 +123,7 @@ class LinkHeader(Linked):
     type: Literal["link_header"]
 
     def _link(self, answer: Answer) -> object:
-        header = answer.headers.get("Link", "")
-        for url, attributes in _LINK.findall(header):
-            if (rel := _REL.search(attributes)) and "next" in (rel[1] or rel[2]).lower().split():
-                return url.strip()
-        if re.search(r"rel\s*=\W*next\b", header, re.IGNORECASE):
-            raise Astray(f"The Link header cannot be read: {header}")
-        return None
+        return _next_in_header(answer)
 
 
 class ByParameter(Paging):
@@ -111,18 +152,12 @@ class Counted(ByParameter):
     """Ends on an empty page, never on a short one: a provider may cap the page size."""
 
     start: int
-    total: Pointer | None = None
 
     def _following(
         self, answer: Answer, position: Position | None, seen: int, *, promised: bool
     ) -> Position | None:
-        total = str(None if self.total is None else answer.at(self.total))
-        if total.isdecimal() and len(total) < 20 and not promised:
-            if seen >= int(total):
-                return None
-            if not answer.count:
-                raise Astray(f"The pages ended after {seen:,} of {int(total):,} records.")
-        if not answer.count and not promised:
+        # A total that has been passed was no total of records, and ends nothing.
+        if not promised and (not answer.count or seen == self.stated_total(answer)):
             return None
         return int(self.start if position is None else position) + self._step(answer)
 

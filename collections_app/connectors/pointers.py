@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -68,6 +68,21 @@ def pick(node: Any, path: Path) -> Any:
         else:
             return None
     return node
+
+
+def leaves(node: Raw, *, besides: Path, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """The plain values in the objects near the top of `node`, apart from those at `besides`."""
+    if path == besides or len(path) > 3:
+        return
+    try:
+        level = _LEVEL.decode(node)
+    except msgspec.ValidationError:  # a number out of range
+        return
+    if isinstance(level, dict):
+        for key, below in level.items():
+            yield from leaves(below, besides=besides, path=(*path, key))
+    elif path and not isinstance(level, list):
+        yield path, level
 
 
 def plain(node: Any) -> Any:

@@ -80,25 +80,35 @@ class Provider:
         with self._in_safe_words():
             if definition.check is None:
                 self._session.sign_in()
-                return None
-            base = templates.address(definition.base_url, self._values)
-            request = Request(templates.join(base, definition.check, self._values))
-            request, response = self._session.send(request, partial(self._before, None))
-            wanted = pointers_of(definition.throttle_when, definition.failure_when)
-            with response, response.content() as body:
-                answer = Answer(request.url, response.status, response.headers, body, wanted=wanted)
-                verdict.raise_if_passing(answer, definition.throttle_when)
-                if answer.is_html or verdict.is_refusal(answer, definition.failure_when):
-                    raise Failed(verdict.quote(answer))
-                if answer.cut_short and body:
-                    verdict.raise_if_flawed(answer)
+            else:
+                self._test_call(definition.check, None)
         return None
+
+    def _test_call(self, path: str, endpoint: EndpointDefinition | None) -> None:
+        definition = self.definition
+        base = templates.address(
+            (endpoint and endpoint.base_url) or definition.base_url, self._values
+        )
+        request = Request(templates.join(base, path, self._values))
+        request, response = self._session.send(request, partial(self._before, endpoint))
+        wanted = pointers_of(
+            definition.throttle_when, definition.failure_when, definition.retry_when
+        )
+        with response, response.content() as body:
+            answer = Answer(request.url, response.status, response.headers, body, wanted=wanted)
+            verdict.raise_if_passing(answer, definition.throttle_when, definition.retry_when)
+            if answer.is_html or verdict.is_refusal(answer, definition.failure_when):
+                raise Failed(verdict.quote(answer))
+            if answer.cut_short and body:
+                verdict.raise_if_flawed(answer)
 
     def probe(
         self, endpoint: EndpointDefinition, *, since: datetime | None, until: datetime
     ) -> None:
         """Raises unless the credentials can read the endpoint. Changes nothing at the provider."""
         with self._in_safe_words():
+            if endpoint.check:
+                self._test_call(endpoint.check, endpoint)
             step = self._step(endpoint, since, until, Checkpoint())
             request, response = self._session.send(step.probe(), partial(self._before, endpoint))
             with response, self._read(step, request, response) as (answer, _):
@@ -121,6 +131,8 @@ class Provider:
     ) -> Iterator[Fetched]:
         """One step. Give its `next` as the checkpoint of the following one."""
         with self._in_safe_words():
+            if endpoint.check and not checkpoint:
+                self._test_call(endpoint.check, endpoint)
             at = msgspec.convert(checkpoint or {}, Checkpoint)
             fetched = self._take(self._step(endpoint, since, until, at), endpoint)
         with fetched.body:

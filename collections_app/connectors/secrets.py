@@ -41,6 +41,18 @@ def _disguises(secret: str) -> Iterator[str]:
             yield encode(data[shift:][: (len(data) - shift) // 3 * 3]).decode()
 
 
+def _escaped(secret: str) -> re.Pattern[bytes]:
+    """Encoders differ in which punctuation they escape, so this allows any mix."""
+    pattern = ""
+    for char in secret:
+        if char.isascii() and not char.isalnum():
+            code = f"{ord(char):02x}"
+            pattern += rf"(?:(?i:\\u00{code}|%(?:25)?{code})|\\?{re.escape(char)})"
+        else:
+            pattern += re.escape(char)
+    return re.compile(pattern.encode())
+
+
 def _unescaped(text: str) -> str:
     text = _JSON_ESCAPE.sub(lambda found: str(json.loads(f'"{found[0]}"')), text)
     return unquote(unquote(html.unescape(text)))
@@ -68,7 +80,7 @@ class Secrets:
         self._forms = sorted(filter(None, forms), key=len, reverse=True)
         # No escaping changes letters and digits, so one quick search rules a secret out.
         self._needles = {
-            max(re.findall(rb"[A-Za-z0-9]*", secret.encode()), key=len)[-64:]: secret
+            secret: max(re.findall(rb"[A-Za-z0-9]*", secret.encode()), key=len)[-64:]
             for secret in (*self._proofs, *self._tokens[-2:])
             if len(secret) >= (_DISTINCT_WORD if secret.isalpha() else _DISTINCT)
         }
@@ -76,10 +88,11 @@ class Secrets:
     def masked(self, body: bytes) -> bytes | None:
         """The same JSON at the same length without the secrets, or None if it repeats none."""
         masked = body
-        for needle, secret in self._needles.items():
+        for secret, needle in self._needles.items():
             if needle in body:
                 for form in map(str.encode, _disguises(secret)):
                     masked = masked.replace(form, (b"9" if form.isdigit() else b"*") * len(form))
+                masked = _escaped(secret).sub(lambda found: b"*" * len(found[0]), masked)
         return None if masked == body else masked
 
     def hide(self, text: str) -> str:

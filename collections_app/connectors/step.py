@@ -11,11 +11,11 @@ import msgspec
 from msgspec.structs import replace
 
 from collections_app.connectors import pointers, templates, verdict
-from collections_app.connectors.answer import Answer
+from collections_app.connectors.answer import NO_RECORDS, Answer
 from collections_app.connectors.checkpoint import Checkpoint, Place
 from collections_app.connectors.definition import Definition
 from collections_app.connectors.endpoint import Call, EndpointDefinition, Job, Listing, Parent, span
-from collections_app.connectors.errors import CursorRejected, Failed, NotReady
+from collections_app.connectors.errors import CursorRejected, Failed, NotReady, Transient
 from collections_app.connectors.paging import Astray, ByParameter, Counted, Linked
 from collections_app.connectors.secrets import Secrets
 from collections_app.connectors.session import Request, elsewhere, pointers_of
@@ -46,6 +46,7 @@ class Step:
         self._base = templates.address(endpoint.base_url or definition.base_url, values)
         self._throttle_when = (*endpoint.throttle_when, *definition.throttle_when)
         self._failure_when = (*endpoint.failure_when, *definition.failure_when)
+        self._retry_when = definition.retry_when
         self._values = dict(values)
         self._choose_variant()
         if endpoint.windowed:
@@ -62,11 +63,13 @@ class Step:
             self._listing, self._place = endpoint.parent, checkpoint.parent_place or Place()
 
     def _choose_variant(self) -> None:
-        """A filter with many values is fetched value by value, unless a body takes them all."""
+        """A filter with many values is fetched value by value, unless a body takes the list."""
         parent = self._endpoint.parent
         named_by = parent.named_by if parent and parent.named_by in self._values else None
         calls = (self._endpoint, None if named_by else parent, self._endpoint.job)
-        names = templates.names([(call.path, call.params) for call in calls if call])
+        names = templates.names(
+            [(call.path, call.params, templates.single_valued(call.body)) for call in calls if call]
+        )
         names.update([named_by] if named_by else [])
         lists = sorted(name for name in names if isinstance(self._values.get(name), list))
         self._variants = math.prod(len(self._values[name]) for name in lists)
@@ -86,8 +89,10 @@ class Step:
             reach = reach or self._endpoint.retention_for(self._values)
             since = max(now - reach, EPOCH) if reach else EPOCH
             self._at = replace(self._at, since=since.isoformat())
+        margin = templates.unit_of(time_format) * self._endpoint.excludes_ends
+        since, until = max(since - margin, EPOCH), max(since, until) + margin
         self._values["since"] = templates.instant(since, time_format, round_up=False)
-        self._values["until"] = templates.instant(max(since, until), time_format, round_up=True)
+        self._values["until"] = templates.instant(until, time_format, round_up=True)
 
     def request(self) -> Request:
         if self._at.finished:
@@ -125,7 +130,8 @@ class Step:
 
     def wanted(self) -> Iterator[str]:
         """Every other pointer that `judge` and `outcome` may read."""
-        yield from pointers_of(self._throttle_when, self._failure_when, self._endpoint.skip_when)
+        yield from pointers_of(self._throttle_when, self._failure_when, self._retry_when)
+        yield from pointers_of(self._endpoint.skip_when)
         if job := self._job:
             yield from (job.id, *pointers_of(job.done_when, job.failed_when, job.truncated_when))
         else:
@@ -134,7 +140,9 @@ class Step:
 
     def judge(self, answer: Answer) -> None:
         """Raises unless the answer is one to keep."""
-        verdict.raise_if_passing(answer, self._throttle_when)
+        verdict.raise_if_passing(answer, self._throttle_when, self._retry_when)
+        if answer.status == 202 and not self._job and not answer.records:
+            raise Transient(verdict.quote(answer, "is not ready"))
         if self._job and self._at.job is not None and answer.meets(self._job.failed_when):
             raise CursorRejected(f"The provider's query failed. {verdict.quote(answer)}")
         if verdict.is_refusal(answer, self._failure_when, self.records_pointer):
@@ -163,7 +171,7 @@ class Step:
         at = self._at
         # Only a first page can be skipped: a refusal half-way would leave records missing.
         first = "parent" in self._values and at.place.position is None
-        if first and not answer.records and answer.meets(self._endpoint.skip_when):
+        if first and self._is_to_skip(answer):
             words = f"{self._values['parent']}: {verdict.quote(answer)}"
             return Outcome(self._after_listing(), skipped=self._secrets.message(words))
         try:
@@ -175,13 +183,25 @@ class Step:
         if self._job:
             return Outcome(self._after_job(self._job, answer))
         place = self._after_page(answer)
-        repeated = bool(self._place.stored) and self._place.stored == answer.fingerprint
+        asked_again = self._place.stored not in ("", NO_RECORDS)
+        came_round = place is not None and place.stored and answer.likeness in place.contents
+        repeated = asked_again or came_round
         if isinstance(self._listing, Parent):
-            parents = () if repeated else tuple(self._parents(self._listing, answer))
+            parents = () if repeated else tuple(dict.fromkeys(self._parents(self._listing, answer)))
             at = replace(at, parent_place=place, parents=parents)
             return Outcome(at if place or parents else self._after_variant())
         following = replace(at, place=place) if place else self._after_listing()
         return Outcome(following, 0 if repeated else answer.count)
+
+    def _is_to_skip(self, answer: Answer) -> bool:
+        rules = [rule for rule in self._endpoint.skip_when if answer.holds(rule)]
+        if answer.records or not rules:
+            return False
+        # A wide rule must not take a parent that is only unavailable for one with no records.
+        verdict.raise_if_throttled(answer, self._throttle_when)
+        if not any(rule.status and not answer.ok for rule in rules):
+            verdict.raise_if_passing(answer, (), self._retry_when)
+        return True
 
     def _put_off(self, refusal: Failed) -> Outcome:
         """One locked mailbox must not keep the others from being fetched."""
@@ -194,28 +214,17 @@ class Step:
         raise Failed(f"{self._values['parent']}{also}: {refusal}")
 
     def _after_page(self, answer: Answer) -> Place | None:
-        paging, place = self._listing.pagination, self._place
-        if paging is None:
-            return None
+        place = self._place
         try:
-            position = paging.after(answer, place.position, place.records + answer.count)
-            if position is None:
-                return None
-            mark = str(position)
-            if isinstance(paging, Linked):
-                if other := elsewhere(mark, self._base):
-                    raise Astray(f"The next page is at another origin, {other}: not called.")
-                if mark == answer.url:
-                    raise Astray("The pages go round in a loop: one links to itself.")
-            elif isinstance(paging, Counted) and answer.count:
-                mark = answer.fingerprint  # a provider that ignores the parameter repeats itself
-            sealed = self._secrets.seal(position) if isinstance(position, str) else position
-            return place.advance(sealed, mark, answer.count)
+            following = place.after(answer, self._listing.pagination, self._base, self._secrets)
         except Astray as astray:
             if place.stored:
                 raise Failed(str(astray)) from None
             # The page is kept. The next step asks again, and fails unless the link has mended.
             return replace(place, stored=answer.fingerprint)
+        if place.stored and place.stored not in (NO_RECORDS, answer.fingerprint):
+            raise CursorRejected("A page that was asked for again held other records.")
+        return following
 
     def _parents(self, parent: Parent, answer: Answer) -> Iterator[str]:
         path = pointers.path_of(parent.value)

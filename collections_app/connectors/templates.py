@@ -36,16 +36,22 @@ class Missing(Unfit):
         super().__init__(name, "This is required.")
 
 
-def placeholders(data: object, path: Path = ()) -> Iterator[tuple[Path, str]]:
-    """Every name used in `data`, with the place where it stands."""
+def texts(data: object, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Every text in `data`, with the place where it stands."""
     if isinstance(data, str):
-        yield from ((path, found[2]) for found in PLACEHOLDER.finditer(data) if found[2])
+        yield path, data
     elif isinstance(data, BaseModel | dict):
         for key, value in dict(data).items():
-            yield from placeholders(value, (*path, key))
+            yield from texts(value, (*path, key))
     elif isinstance(data, list | tuple):
         for index, value in enumerate(data):
-            yield from placeholders(value, (*path, index))
+            yield from texts(value, (*path, index))
+
+
+def placeholders(data: object, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Every name used in `data`, with the place where it stands."""
+    for place, text in texts(data, path):
+        yield from ((place, found[2]) for found in PLACEHOLDER.finditer(text) if found[2])
 
 
 def names(data: object) -> set[str]:
@@ -123,13 +129,26 @@ def body(template: Any, values: Values) -> Any:
     return _fill(template, values, _literal)
 
 
+def single_valued(body: object) -> list[str]:
+    """The texts of a body that cannot be a list: all but a key's lone placeholder."""
+    return [
+        text
+        for path, text in texts(body)
+        if isinstance(path[-1], int) or not PLACEHOLDER.fullmatch(text)
+    ]
+
+
+def unit_of(time_format: str) -> timedelta:
+    """The finest difference that the format can spell."""
+    if time_format in TIME_FORMATS:
+        return timedelta(milliseconds=1 if time_format.endswith("_ms") else 1000)
+    units = (("[f]", 1e-6), ("[STs]", 1), ("[MR]", 60), ("[HI]", 3600), ("", 86400))
+    return timedelta(seconds=next(s for code, s in units if re.search(f"%{code}", time_format)))
+
+
 def instant(moment: datetime, time_format: str, *, round_up: bool) -> str | int:
     """Rounded outwards where the format is coarse, so that no record falls between windows."""
-    if time_format in TIME_FORMATS:
-        unit = timedelta(milliseconds=1 if time_format.endswith("_ms") else 1000)
-    else:
-        units = (("[f]", 1e-6), ("[STs]", 1), ("[MR]", 60), ("[HI]", 3600), ("", 86400))
-        unit = timedelta(seconds=next(s for code, s in units if re.search(f"%{code}", time_format)))
+    unit = unit_of(time_format)
     count = -((EPOCH - moment) // unit) if round_up else (moment - EPOCH) // unit
     if time_format.startswith("epoch"):
         return count

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 
-from collections_app.connectors.answer import ERROR_KEYS, Answer
+from collections_app.connectors.answer import ERROR_KEYS, FAILURES, Answer
 from collections_app.connectors.errors import Failed, Throttled, Transient
 from collections_app.connectors.values import ThrottleRule, When
 
@@ -33,18 +33,24 @@ def quote(answer: Answer, remark: str = "") -> str:
     return f"HTTP {answer.status}{remark}: {words.strip() or '(an empty body)'}"
 
 
-def raise_if_passing(answer: Answer, rules: Iterable[ThrottleRule]) -> None:
+def raise_if_throttled(answer: Answer, rules: Iterable[ThrottleRule]) -> None:
     for rule in (*rules, *_STANDARD):
         # A rule on words alone must not take a page of records that mentions them for a throttle.
         if (not answer.ok or rule.status or rule.at is not None) and answer.holds(rule):
             wait = min(max(_wait(answer, rule), SHORTEST_WAIT), LONGEST_WAIT)
             raise Throttled(wait, quote(answer))
-    if answer.status >= 500 or answer.status == 408:
+
+
+def raise_if_passing(
+    answer: Answer, rules: Iterable[ThrottleRule], retry_when: Iterable[When] = ()
+) -> None:
+    raise_if_throttled(answer, rules)
+    if answer.status >= 500 or answer.status == 408 or answer.meets(retry_when):
         raise Transient(quote(answer))
 
 
 def is_refusal(answer: Answer, failure_when: Iterable[When], records: str | None = None) -> bool:
-    if not answer.ok or answer.meets(failure_when):
+    if not answer.ok or answer.meets((*failure_when, *FAILURES)):
         return True
     return any(answer.at(key) for key in ERROR_KEYS if not f"{records}/".startswith(f"{key}/"))
 

@@ -13,7 +13,7 @@ from collections_app import kinds
 from collections_app.collector.providers import NO_SECRETS, OTHER_SETTINGS
 from collections_app.models import Collection, Connection, Connector, Page, State
 from collections_app.models.collection import ENDED
-from collections_app.services import outcomes
+from collections_app.services import outcomes, rounds
 from core import access, audit, events, keys, live, work
 from core.errors import Invalid, WrongState
 from core.models import Actor, Organization, User
@@ -144,6 +144,7 @@ def _correct(collection: Collection, settings: Mapping[str, str], actor: Actor) 
     collection.record("settings_corrected", actor=actor, before=collection.settings, after=settings)
     collection.settings = settings
     collection.save()
+    rounds.recut(collection)
 
 
 def _follow(collection: Collection, connection: Connection, actor: Actor) -> None:

@@ -73,6 +73,8 @@ def collect_new(previous: Collection, *, actor: Actor, name: str = "") -> Collec
 
 def _new_since(endpoint: Endpoint, now: datetime) -> datetime | None:
     start = min(endpoint.collection.until, now) - (endpoint.definition.lag or timedelta())
+    if endpoint.collection.state == State.CANCELLED:  # what it fetched is never delivered
+        return endpoint.since and max(min(start, endpoint.since), EARLIEST)
     for gap in gaps.of_endpoint(endpoint):
         if gap.kind != "retention":  # what the provider has dropped will not come back
             if gap.since is None:

@@ -6,30 +6,48 @@ from datetime import datetime
 from django.utils import timezone
 
 from collections_app import kinds, slicing
+from collections_app.connectors.templates import unit_of
 from collections_app.models import Collection, Endpoint, Slice, Status
 from core import work
 
 
 def open_round(collection: Collection, starts: Mapping[str, datetime | None]) -> None:
     """`starts` holds each chosen endpoint's start."""
-    most, until = max(1, slicing.MOST_SLICES // len(starts)), collection.until
-    endpoints, slices = [], []
-    for name, since in starts.items():
-        endpoint = Endpoint(collection=collection, round=collection.round, name=name, since=since)
-        definition = endpoint.definition
-        if since is None and (kept := definition.retention_for(collection.settings)):
-            # An open start asks for all that is kept. If none of the window is, that is a gap.
-            oldest = timezone.now() - kept
-            since = oldest if oldest < until else until - kept
-        windows = slicing.cut(since, until, length=definition.slice, most=most)
-        endpoint.slices_total = len(windows)
-        endpoints.append(endpoint)
-        slices += [
-            Slice(endpoint=endpoint, number=number, since=start, until=end)
-            for number, (start, end) in enumerate(windows, 1)
-        ]
+    endpoints = [
+        Endpoint(collection=collection, round=collection.round, name=name, since=since)
+        for name, since in starts.items()
+    ]
+    slices = [slice for endpoint in endpoints for slice in _cut(endpoint, among=len(starts))]
     Endpoint.objects.bulk_create(endpoints)
     Slice.objects.bulk_create(slices, batch_size=1000)
+
+
+def recut(collection: Collection) -> None:
+    """For corrected settings, before any page: they can change how far back an open start goes."""
+    endpoints = collection.current_endpoints
+    for endpoint in endpoints:
+        if endpoint.since is None:
+            work.cancel(endpoint.pk, kinds.TALLY)
+            endpoint.slices.all().delete()
+            Slice.objects.bulk_create(_cut(endpoint, among=len(endpoints)), batch_size=1000)
+            endpoint.slices_ended = 0
+            endpoint.save(update_fields=["slices_total", "slices_ended"])
+
+
+def _cut(endpoint: Endpoint, *, among: int) -> list[Slice]:
+    collection, definition, now = endpoint.collection, endpoint.definition, timezone.now()
+    since, until = endpoint.since, collection.until
+    if since is None and (kept := definition.retention_for(collection.settings)):
+        # An open start asks for all that is kept. If none of the window is, that is a gap.
+        since = now - kept if now - kept < until else until - kept
+    unit = unit_of(definition.time_format or collection.definition.time_format)
+    most = max(1, slicing.MOST_SLICES // among)
+    windows = slicing.cut(since, until, length=definition.slice, unit=unit, most=most, now=now)
+    endpoint.slices_total = len(windows)
+    return [
+        Slice(endpoint=endpoint, number=number, since=start, until=end)
+        for number, (start, end) in enumerate(windows, 1)
+    ]
 
 
 def reopen(collection: Collection) -> None:

@@ -94,7 +94,8 @@ def _try(definition: "Definition", name: str | None, given: dict[str, str], days
     provider.check()
     click.echo("The credentials work.")
     until = datetime.now(UTC).replace(microsecond=0)
-    for line in first_page(provider, endpoint, since=until - timedelta(days), until=until):
+    since = until - timedelta(days)
+    for line in first_page(provider, endpoint, since=since, until=until, on_wait=click.echo):
         click.echo(line)
 
 

@@ -6,9 +6,9 @@ import pytest
 from django.utils import timezone
 
 from collections_app import gaps
-from collections_app.services import actions, requesting
+from collections_app.services import actions, connections, requesting
 from core.errors import WrongState
-from tests.collections_app.case import DENIED, SIGNINS, SINCE, UNTIL, USERS, endpoint_of
+from tests.collections_app.case import DENIED, SIGNINS, SINCE, TOKEN, UNTIL, USERS, endpoint_of
 
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
 
@@ -68,6 +68,25 @@ def test_retention_that_follows_a_licence_is_a_setting(case):
         assert [kind for kind, *_ in ledger(case.collect(**window))] == expected
 
 
+@pytest.mark.parametrize("state", ["pending", "error"])
+def test_an_open_start_follows_a_retention_that_is_corrected(case, state):
+    kept = {"kept": {"choices": ["1d", "4d"], "default": "1d"}}
+    document = case.connection.connector.definition.model_dump(mode="json", exclude_defaults=True)
+    case.connect(
+        document=document | {"endpoints": [SIGNINS | {"retention": "{kept}"}], "settings": kept}
+    )
+    before, analyst = timezone.now(), case.cast.analyst
+    collection = case.reach(state, since=None, until=before)
+    connections.change(
+        case.connection, actor=analyst, settings={"kept": "4d"}, secrets={"token": TOKEN}
+    )
+    if state == "error":
+        actions.revalidate(collection, actor=analyst)
+
+    ((since, _),) = gaps.covered(endpoint_of(case.settle(collection)))
+    assert before <= since + 4 * DAY <= timezone.now()
+
+
 def test_an_open_start_asks_for_all_that_is_kept_and_says_how_far_back_that_was(case):
     case.connect(SIGNINS | {"retention": "3d"})
     before = timezone.now()
@@ -112,3 +131,27 @@ def test_what_is_new_after_a_cancelled_collection_is_all_of_it(case):
         requesting.collect_new(running, actor=case.cast.analyst)
     actions.cancel(running, actor=case.cast.analyst)
     assert requesting.collect_new(running, actor=case.cast.analyst).since == SINCE
+
+
+def test_what_a_cancelled_collection_had_fetched_is_new_too(case):
+    cancelled = actions.cancel(case.reach("partial"), actor=case.cast.analyst)
+    sequel = requesting.collect_new(cancelled, actor=case.cast.analyst)
+    assert [endpoint.since for endpoint in sequel.current_endpoints] == [SINCE, SINCE]
+
+
+def test_an_open_start_of_which_nothing_is_kept_is_a_gap(case):
+    case.connect(SIGNINS | {"retention": "30m"})
+    assert [kind for kind, *_ in ledger(case.collect(since=None))] == ["retention"]
+
+
+def test_no_request_spans_more_than_a_slice_though_the_window_has_fractions(case):
+    fraction = timedelta(microseconds=1)
+    collection = case.collect(since=SINCE - fraction, until=UNTIL + fraction, endpoints=["signins"])
+    asked = [request.query for request in case.provider.seen("/signins")]
+    spans = {datetime.fromisoformat(q["until"]) - datetime.fromisoformat(q["since"]) for q in asked}
+    assert (max(spans), endpoint_of(collection).records) == (DAY, 49)
+
+
+def test_the_future_is_not_cut_into_slices(case):
+    collection = case.request(since=timezone.now() - 2.5 * DAY, until=UNTIL.replace(year=2999))
+    assert endpoint_of(collection).slices_total == 5

@@ -15,7 +15,8 @@ permissions:
 blind_spots:
   - The audit log and Git events need GitHub Enterprise Cloud. They show IP addresses only if the organisation turned that on.
   - Git events leave out what was done in the browser or through the API.
-  - A token or app that is limited to some repositories, or cannot read members, gets shorter lists and no error.
+  - A token or app that is limited to some repositories gets a shorter list of them, and no error.
+  - GitHub hides the webhooks that OAuth apps made, even from owners. Repositories' own webhooks are not collected.
   - Members, repositories, webhooks and keys are as they stood when collected. Code, issues and Actions logs are not collected.
   - A misspelt name in the filter of users finds nothing, and GitHub reports no error.
 
@@ -98,6 +99,8 @@ endpoints:
     name: members
     title: Members
     path: /orgs/{organization}/members
+    # Without the right to read members, that list holds the public ones alone. This is refused.
+    check: /orgs/{organization}/outside_collaborators?per_page=1
     params: &hundred {per_page: 100}
     columns:
       - {name: User, at: /login}
@@ -113,6 +116,7 @@ endpoints:
     name: outside_collaborators
     title: Outside collaborators
     path: /orgs/{organization}/outside_collaborators
+    check: null
 
   - <<: *list
     name: repositories

@@ -10,15 +10,17 @@ setup:
 permissions:
   - "AuditLog.Read.All: sign-ins and directory audits"
   - "AuditLogsQuery.Read.All: the unified audit log. With a narrower AuditLogsQuery permission, other services are left out without an error."
-  - "Directory.Read.All: users, applications, service principals, consent grants and roles"
+  - "Directory.Read.All: sign-ins too, and users, applications, service principals, consent grants and roles"
   - "IdentityRiskEvent.Read.All: risk detections"
-  - "Policy.Read.All: conditional access policies"
+  - "Policy.Read.All: conditional access policies. Without it, sign-ins do not say which policies applied."
   - "UserAuthenticationMethod.Read.All: authentication methods"
   - "MailboxSettings.Read: inbox rules"
 blind_spots:
   - Sign-ins and risk detections need an Entra ID P1 or P2 licence. Without P2, some risk details are hidden.
   - The unified audit log holds nothing from times when auditing was off, nor from services that the app has no permission for.
   - Hidden inbox rules, mailbox forwarding and transport rules are not collected, nor is the content of mail and files.
+  - Graph shows some inbox rules without their conditions and actions.
+  - Only delegated permission grants are collected, not the application permissions that apps hold.
   - Users, apps, roles, policies and rules are as they stood when collected. Deleted ones and eligible (PIM) roles are left out.
   - A misspelt name in the filter of users finds no log records, and Microsoft reports no error.
   - Only Microsoft's global cloud is reached, not the national ones.

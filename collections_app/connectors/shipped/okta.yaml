@@ -8,11 +8,11 @@ setup:
   - Grant the app every scope listed here and an admin role. Enter its client ID, the key's ID and the private key.
   - Revoke the token or deactivate the app when the collection has been delivered.
 permissions:
-  - Read-only Administrator is enough for the log, users, groups and apps. Admins and API tokens need Super Administrator.
+  - Read-only Administrator is enough for the log, users, groups and apps. Use Super Administrator for admins, identity providers and API tokens.
   - "Scopes for a service app: okta.logs.read, okta.users.read, okta.groups.read, okta.apps.read, okta.idps.read, okta.apiTokens.read, okta.roles.read"
 blind_spots:
   - An admin role that is limited to some groups or apps sees only those, and Okta reports no error.
-  - Users, groups, apps and tokens are as they stood when collected. Deleted ones, group members and factors are left out.
+  - Users, groups, apps and tokens are as they stood when collected. Deleted ones, group members, factors and each admin's roles are left out.
   - The filter of users finds what they did, not what was done to them. A misspelt name finds nothing.
 
 settings:
@@ -107,7 +107,7 @@ endpoints:
     name: apps
     title: Applications
     path: /api/v1/apps
-    params: {limit: 200}
+    params: {limit: 200, includeNonDeleted: true} # inactive ones too
     columns:
       - {name: Application, at: /label}
       - {name: Status, at: /status}

@@ -42,6 +42,8 @@ check: /auth.test
 time_format: epoch_seconds
 failure_when: {at: /ok, equals: false}
 throttle_when: {at: /error, equals: ratelimited, wait: 30s}
+# Slack's server errors come as HTTP 200.
+retry_when: {at: /error, equals: [internal_error, fatal_error, service_unavailable, request_timeout, team_added_to_org]}
 
 endpoints:
   - name: audit_log

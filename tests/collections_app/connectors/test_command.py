@@ -1,15 +1,17 @@
 import json
 import re
+import time
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from config.cli import main
-from tests.collections_app.connectors.driver import TOKEN, document
+from tests.collections_app.connectors.driver import CURSOR, TOKEN, document
 from tests.stand_in import Reply
 
 LOOPBACK = {"BAILEE_ALLOWED_NETWORKS": "127.0.0.1/32"}
+AN_HOUR_AGO = int(time.time()) - 3600
 WITH_SECRET = LOOPBACK | {"BAILEE_SECRET_TOKEN": TOKEN}
 
 
@@ -26,11 +28,13 @@ def check(tmp_path):
 @pytest.fixture
 def attempt(api, check):
     api.route("/logs", {"items": [{"id": 1, "at": 1767268800, "seen": f"{TOKEN}\x9b"}, {}]})
-    endpoint = {"key": "/id", "time": "/at"}
-    text = json.dumps(document(endpoint, settings={"url": {}}, base_url="{url}"))
-    return lambda *more, **options: check(
-        text, "--try", "--set", f"url={api.url}", *more, **options
-    )
+
+    def run(*more, endpoint=(), **options):
+        endpoint = {"key": "/id", "time": "/at", **dict(endpoint)}
+        text = json.dumps(document(endpoint, settings={"url": {}}, base_url="{url}"))
+        return check(text, "--try", "--set", f"url={api.url}", *more, **options)
+
+    return run
 
 
 def test_the_example_in_the_reference_is_valid_and_a_fault_in_it_is_pointed_at(check):
@@ -65,3 +69,42 @@ def test_trying_quotes_a_refusal(api, attempt):
     api.route("/logs", Reply({"message": "Bad token"}, 401))
     result = attempt(env=WITH_SECRET)
     assert (result.exit_code, "Bad token" in result.stderr) == (1, True)
+
+
+def exclusive_and_from_zero(request):
+    """Two pages, numbered from 0, of a window without its ends."""
+    since, until = (int(request.query.get(end, default)) for end, default in (("a", 0), ("b", 2e9)))
+    page = int(request.query.get("page", 0))
+    rows = [{"id": n, "at": AN_HOUR_AGO + n, "kind": "login"} for n in range(4)]
+    rows = [row for row in rows if since < row["at"] < until]
+    return {"items": rows[2 * page :][:2], "nextPage": page + 1 if rows[2 * page + 2 :] else None}
+
+
+SOUND = {
+    "params": {"a": "{since}", "b": "{until}"},
+    "time_format": "epoch_seconds",
+    "slice": "1d",
+    "excludes_ends": True,
+    "pagination": {"type": "cursor", "at": "/nextPage", "param": "page"},
+}
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [
+        ({}, None),
+        ({"pagination": {"type": "page", "param": "page", "start": 0}}, None),
+        ({"pagination": CURSOR}, "/nextPage"),
+        ({"pagination": CURSOR | {"at": "/nextPage"}}, "loop"),
+        ({"pagination": {"type": "page", "param": "page"}}, "lower start"),
+        ({"excludes_ends": False}, "excludes_ends"),
+        ({"key": "/uuid"}, "No record has /uuid"),
+        ({"key": "/kind"}, "share a key"),
+        ({"time": "/when"}, "No record has a time"),
+    ],
+)
+def test_trying_fails_on_a_slip_that_would_lose_or_miscount_records(api, attempt, slip, words):
+    api.route("/logs", exclusive_and_from_zero)
+    result = attempt(endpoint=SOUND | slip, env=WITH_SECRET)
+    assert result.exit_code == (1 if words else 0)
+    assert (words or "") in result.stderr

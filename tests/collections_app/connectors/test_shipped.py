@@ -7,7 +7,7 @@ import pytest
 from collections_app import connectors
 from collections_app.connectors import shipped
 from collections_app.connectors.definition import Definition
-from collections_app.connectors.errors import Failed, NotReady, Throttled
+from collections_app.connectors.errors import Failed, NotReady, Throttled, Transient
 from collections_app.connectors.provider import Provider
 from collections_app.connectors.records import marks_of
 from core.errors import Invalid
@@ -164,6 +164,22 @@ def test_a_403_that_is_no_throttle_is_a_denial(vendor):
     run = collect(vendor, "webhooks")
     assert isinstance(run.error, Failed)
     assert "Must be an owner" in str(run.error)
+
+
+@only("github")
+@pytest.mark.parametrize("name", ["members", "owners"])
+def test_the_public_members_alone_do_not_pass_for_all_of_them(vendor, name):
+    vendor.may_read_members = False
+    run = collect(vendor, name)
+    assert (type(run.error), run.records) == (Failed, [])
+    with pytest.raises(Failed, match="not accessible"):
+        provider_of(vendor).probe(vendor.definition.endpoint(name), since=None, until=vendor.until)
+
+
+@only("slack")
+def test_a_server_error_that_comes_as_a_200_is_retried(vendor):
+    vendor.route("GET /api/users.list", {"ok": False, "error": "internal_error"})
+    assert type(collect(vendor, "users").error) is Transient
 
 
 def test_retention_follows_the_licence_and_is_the_shortest_by_default():

@@ -24,6 +24,7 @@ class GitHub(Vendor):
     settings = {"organization": "acme"}
     secrets = {"token": "made_up_token_for_the_github_stand_in"}
     wrong_secrets = {"token": "not_the_token_at_all"}
+    may_read_members = True
 
     def prepare(self):
         self.serve("GET /orgs/acme", lambda request: {"login": "acme", "id": 7})
@@ -41,7 +42,7 @@ class GitHub(Vendor):
         for path, handler in {
             "audit-log": self.audit_log,
             "members": self.list_members,
-            "outside_collaborators": partial(self.listing, outsiders),
+            "outside_collaborators": partial(self.list_outsiders, outsiders),
             "repos": partial(self.listing, self.repositories, others=("type", "sort", "direction")),
             "hooks": partial(self.listing, hooks),
             "installations": partial(self.installations, apps),
@@ -104,7 +105,13 @@ class GitHub(Vendor):
 
     def list_members(self, request):
         owners = request.query.get("role") == "admin"
-        return self.listing(self.members[:2] if owners else self.members, request, ["role"])
+        visible = self.members if self.may_read_members else self.members[:1]  # the public one
+        return self.listing(visible[:2] if owners else visible, request, ["role"])
+
+    def list_outsiders(self, outsiders, request):
+        if not self.may_read_members:
+            raise Refuse({"message": "Resource not accessible by personal access token"}, 403)
+        return self.listing(outsiders, request)
 
     def installations(self, apps, request):
         reply = self.listing(apps, request)

@@ -19,10 +19,10 @@ from tests.stand_in import Reply
 
 LISTS = {
     "groups": "groups",
-    "apps": "apps",
     "identity_providers": "idps",
     "api_tokens": "api-tokens",
 }
+STATUSES = ("ACTIVE", "INACTIVE")
 SCOPES = ("logs", "users", "groups", "apps", "idps", "apiTokens", "roles")
 
 
@@ -53,6 +53,8 @@ class Okta(Vendor):
         for name, path in LISTS.items():
             records = self.inventory(name, lambda n, path=path: {"id": f"{path}-{n}"})
             self.serve(f"GET /api/v1/{path}", partial(self.listing, records))
+        self.apps = self.inventory("apps", lambda n: {"id": f"0oa{n}", "status": STATUSES[n % 2]})
+        self.serve("GET /api/v1/apps", self.list_apps)
         self.admins = self.inventory("admins", lambda n: {"id": f"00u{n}"})
         self.serve("GET /api/v1/iam/assignees/users", self.assignees)
 
@@ -94,6 +96,11 @@ class Okta(Vendor):
     def users(self, request):
         gone = request.query.get("filter") == 'status eq "DEPROVISIONED"'
         return self.listing(self.gone if gone else self.active, request, others=["filter"])
+
+    def list_apps(self, request):
+        every = request.query.get("includeNonDeleted") == "true"
+        apps = [app for app in self.apps if every or app["status"] == "ACTIVE"]
+        return self.listing(apps, request, others=["includeNonDeleted"])
 
     def assignees(self, request):
         page, cursor = self.page(request, self.admins, cursor="after", size="limit", most=100)

@@ -103,6 +103,7 @@ class Checkpoint(msgspec.Struct, frozen=True, omit_defaults=True, tag=1, tag_fie
     place: Place = Place()
     parent_place: Place | None = Place()  # None once every parent is listed
     parents: tuple[str, ...] = ()  # those of the last parent page that are still to fetch
+    listed: tuple[str, ...] = ()  # the latest parents, which a shifted page would list again
     refused: tuple[str, ...] = ()  # parents put off until the others are fetched
     last_try: bool = False  # `parents` are those that were put off
     job: str | None = None

@@ -23,6 +23,7 @@ from core.epochs import EPOCH
 
 STALE_SECONDS = 300
 MOST_REFUSED_PARENTS = 50
+REMEMBERED_PARENTS = 100
 _ABOUT_THE_CURSOR = re.compile(r"(?i)cursor|(skip|page|next)\W?_?token|continuation|expired")
 
 
@@ -187,8 +188,10 @@ class Step:
         came_round = place is not None and place.stored and answer.likeness in place.contents
         repeated = asked_again or came_round
         if isinstance(self._listing, Parent):
-            parents = () if repeated else tuple(dict.fromkeys(self._parents(self._listing, answer)))
-            at = replace(at, parent_place=place, parents=parents)
+            found = () if repeated else dict.fromkeys(self._parents(self._listing, answer))
+            parents = tuple(parent for parent in found if parent not in at.listed)
+            listed = (*at.listed, *parents)[-REMEMBERED_PARENTS:]
+            at = replace(at, parent_place=place, parents=parents, listed=listed)
             return Outcome(at if place or parents else self._after_variant())
         following = replace(at, place=place) if place else self._after_listing()
         return Outcome(following, 0 if repeated else answer.count)

@@ -165,6 +165,13 @@ def test_parents_are_paged_and_so_are_their_records(api):
     assert [page.skipped[:11] for page in run.pages if page.skipped] == ["2: HTTP 404"]
 
 
+def test_a_parent_that_slips_onto_the_next_page_is_fetched_once(api):
+    pages = {"items": [{"id": 1}, {"id": 2}], "next": "u"}, {"items": [{"id": 2}, {"id": 3}]}
+    api.route("/users", *pages)
+    api.route("/users/{id}/logs", lambda request: {"items": [request.params["id"]]})
+    assert drain(connect(api, PARENT)).records == ["1", "2", "3"]
+
+
 def test_a_parent_is_not_skipped_half_way_or_for_lack_of_an_id(api):
     api.route("/users", {"items": [{"id": "a"}]}, {"items": [{"name": "b"}]})
     api.route("/users/a/logs", {"items": [1], "next": "x"}, Reply(status=404))

@@ -13,7 +13,7 @@ from redis import RedisError
 from collections_app.admin import attention as collections
 from core import access
 from core.admin.attention import Matters, Need, matters
-from core.models import User
+from core.models import Delivery, Email, User
 from core.work import presence
 from reports.models import Report, Status
 
@@ -25,7 +25,12 @@ TONES = {
     Need.RUNNING: "good",
     Need.WAITING: "idle",
 }
-RECENT = timedelta(days=1)  # a failed report cannot be dismissed, so it leaves by itself
+ADVICE = {
+    Need.STUCK: "These have shown no sign of life for five minutes. See that workers are alive, "
+    "and that there are enough of them.",
+    Need.THROTTLED: "These wait as long as the provider asks, and then go on by themselves.",
+}
+RECENT = timedelta(days=1)  # a failed report or message cannot be dismissed, so it ages out
 
 
 def context(request: HttpRequest, base: dict[str, Any]) -> dict[str, Any]:
@@ -36,9 +41,10 @@ def context(request: HttpRequest, base: dict[str, Any]) -> dict[str, Any]:
         parts = [part for part in found if part.need == need and part.total]
         total = sum(part.total for part in parts)
         lists.append({"need": need, "tone": tone, "parts": parts, "total": total})
+        lists[-1]["advice"] = ADVICE.get(need, "")
     is_quiet = not any(part.total for part in found)
     page = {"lists": lists, "is_quiet": is_quiet, "sends_email": settings.SENDS_EMAIL}
-    return base | page | _processes()
+    return base | page | _processes() | {"undelivered": list(_undelivered(user))}
 
 
 def _reports(user: User) -> Iterator[Matters]:
@@ -56,6 +62,16 @@ def _reports(user: User) -> Iterator[Matters]:
         lambda report: (f"Rows so far: {report.rows:,}", report.created_at),
         list_url=listing + Status.RUNNING,
     )
+
+
+def _undelivered(user: User) -> Iterator[tuple[int, str, str]]:
+    """How many, of what, and where they are listed."""
+    for model, noun in ((Email, "email"), (Delivery, "webhook message")):
+        if user.role in model.readers:
+            recent = access.visible(model, user).filter(created_at__gt=timezone.now() - 2 * RECENT)
+            if count := recent.filter(status="failed").count():
+                listing = reverse(f"admin:core_{model._meta.model_name}_changelist")
+                yield count, noun, f"{listing}?status__exact=failed"
 
 
 def _processes() -> dict[str, Any]:

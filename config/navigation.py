@@ -79,7 +79,7 @@ UNFOLD = {
         "/static/bailee/admin.css",
         "/static/collections/collections.css",
     ],
-    "SCRIPTS": ["/static/bailee/live.js"],
+    "SCRIPTS": ["/static/bailee/live.js", "/static/bailee/keyboard.js"],
     "SITE_FAVICONS": [{"rel": "icon", "href": "/static/bailee/icon.svg"}],
     "COLORS": {"primary": _TEAL},
     "SIDEBAR": {

@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from collections_app.admin.attention import NeedFilter
 from collections_app.admin.review import ReviewPages
 from collections_app.display import custody
-from collections_app.forms.actions import BUTTONS, ActionForm
+from collections_app.forms.actions import BUTTONS, SERVICES, ActionForm, available
 from collections_app.forms.scope import AccountForm, RequestForm
 from collections_app.models import Collection, Endpoint
 from collections_app.services import actions, delivery, enclosures, receipts, requesting
@@ -65,15 +65,15 @@ class CollectionAdmin(ReviewPages):
 
     @page("do/<slug:name>/")
     def act(self, request: HttpRequest, collection: Collection, name: str) -> HttpResponse:
-        """Each of `actions.ACTIONS`: its form on GET, and the action itself on POST."""
+        """Each action: its form on GET, and the action itself on POST."""
         if name not in BUTTONS:
             raise NotFound("There is no such action.")
         actor, form = access.user_of(request), ActionForm(request, collection, name)
-        take = partial(actions.ACTIONS[name], collection, actor=actor)
+        take = partial(SERVICES[name], collection, actor=actor)
         if submit(form, take):
             return redirect(url_of(collection, "review" if name == "review" else "change"))
         collection = access.get(Collection, actor, pk=collection.pk)
-        if name not in actions.available(collection, actor):  # someone else was quicker
+        if name not in available(collection, actor):  # someone else was quicker
             for error in form.non_field_errors():
                 self.message_user(request, str(error), "error")
             return redirect(url_of(collection))
@@ -127,8 +127,8 @@ class CollectionAdmin(ReviewPages):
 
     @admin.display(description="state", ordering="state")
     def status(self, collection: Collection) -> str:
-        if collection.archived_at:
-            return badge("archived")
+        if collection.purged_at or collection.archived_at:
+            return badge("purged" if collection.purged_at else "archived")
         if collection.state == "signed_off" and collection.error_message:
             return badge("failed", "Packaging failed")
         return badge(collection.state, collection.get_state_display())

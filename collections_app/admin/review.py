@@ -15,13 +15,14 @@ from collections_app.display.progress import Progress
 from collections_app.display.scope import named_gaps
 from collections_app.forms.actions import buttons
 from collections_app.forms.review import BrowseForm, WorkingNoteForm
-from collections_app.models import Collection, Endpoint
+from collections_app.models import Collection, Endpoint, State
 from collections_app.models.collection import UNDER_WAY
 from collections_app.package.errors import Damaged
-from collections_app.services import integrity, reviewing
+from collections_app.services import actions, integrity, retention, reviewing
 from collections_app.times import rfc3339
 from core import access
 from core.admin.base import Admin, page, url_of
+from core.errors import Refusal
 from core.forms import posted, submit
 from reports.models import Report
 
@@ -32,12 +33,15 @@ class ReviewPages(Admin[Collection]):
     def tab(
         self, request: HttpRequest, name: str, collection: Collection, context: Mapping[str, Any]
     ) -> HttpResponse:
-        common = overview.of(collection) | {
+        user = access.user_of(request)
+        common: dict[str, Any] = {
             "tabs": {label: url_of(collection, route) for route, label in TABS.items()},
-            "buttons": buttons(collection, access.user_of(request)),
-            "has_finished": collection.state not in UNDER_WAY,
+            "buttons": buttons(actions.available(collection, user)),
+            "keeping_buttons": buttons(retention.available(collection, user)),
+            "has_sequel": collection.state not in (*UNDER_WAY, State.ERROR),
         }
-        return self.render(request, f"admin/collections/{name}.html", collection, common | context)
+        everything = {**overview.of(collection), **common, **context}
+        return self.render(request, f"admin/collections/{name}.html", collection, everything)
 
     def findings(self, collection: Collection) -> dict[str, Any]:
         """What a signer should have seen."""
@@ -64,14 +68,17 @@ class ReviewPages(Admin[Collection]):
 
     @page("check-integrity/", post_only=True)
     def check_integrity(self, request: HttpRequest, collection: Collection) -> HttpResponse:
-        integrity.request_check(collection, actor=access.user_of(request))
+        try:
+            integrity.request_check(collection, actor=access.user_of(request))
+        except Refusal as error:
+            self.message_user(request, str(error), "error")
         return redirect(url_of(collection, "review"))
 
     @page("records/")
     def records(self, request: HttpRequest, collection: Collection) -> HttpResponse:
         form = BrowseForm(request, collection)
         context: dict[str, Any] = {"form": form}
-        if form.is_valid():
+        if not collection.purged_at and form.is_valid():
             try:
                 context |= _screenful(request, form)
             except Damaged as damage:

@@ -15,6 +15,7 @@ TONES = {
     "credentials_revoked": "warn",
     "collection_paused": "warn",
     "collection_cancelled": "idle",
+    "evidence_purged": "warn",
     "evidence_viewed": "idle",
 }
 

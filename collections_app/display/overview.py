@@ -9,6 +9,7 @@ from collections_app.display import scope
 from collections_app.display.progress import Progress
 from collections_app.display.standing import Standing
 from collections_app.models import Collection
+from collections_app.services import retention
 
 
 def of(collection: Collection) -> dict[str, Any]:
@@ -20,5 +21,6 @@ def of(collection: Collection) -> dict[str, Any]:
         "progress": [Progress(endpoint) for endpoint in endpoints],
         "records": sum(endpoint.records for endpoint in endpoints),
         "gaps": scope.named_gaps(collection.definition, gaps.of_collection(collection)),
+        "kept_until": retention.kept_until(collection),
         "scope": scope.of_collection(collection),
     }

@@ -122,6 +122,12 @@ WORDS = {
         "The package could not be sealed, and our analysts have been told.",
         "It has not been delivered. Put the cause right and package it again, or archive it.",
     ),
+    "purged": Words(
+        "idle",
+        "No longer kept",
+        "We have deleted its records. Its chain of custody remains.",
+        "Its evidence, package and reports have been purged. Its chain of custody remains.",
+    ),
     "archived": Words(
         "idle",
         "Archived",
@@ -154,6 +160,8 @@ class Standing:
     def cause(self) -> str:
         """A key of WORDS."""
         collection, entered = self.collection, self.collection.connection.secrets_set_at
+        if collection.purged_at:
+            return "purged"
         if collection.state == State.SIGNED_OFF and collection.error_message:
             return "archived" if collection.archived_at else "unpackaged"
         if collection.state != State.ERROR:

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from collections_app import gaps
 from collections_app.forms.fields import note
 from collections_app.models import Collection
-from collections_app.services import actions, enclosures
+from collections_app.services import actions, enclosures, retention
 from core import access
 from core.forms import MomentField, posted
 from core.models import User
@@ -18,13 +18,14 @@ from reports.models import Report, Status
 
 @dataclass(frozen=True)
 class Action:
-    name: str  # a key of `actions.ACTIONS`
+    name: str  # a key of SERVICES
     label: str
     meaning: str
     look: str = ""
     asks: bool = False  # whether its button leads to its form, or acts at once
 
 
+SERVICES = actions.ACTIONS | retention.ACTIONS
 _PRIMARY, _BAD = "b-primary", "b-bad"
 BUTTONS = {
     action.name: action
@@ -57,27 +58,40 @@ BUTTONS = {
             _BAD,
             asks=True,
         ),
+        Action("hold", "Place a legal hold", "Nothing of it can then be purged.", asks=True),
+        Action("release-hold", "Release the hold", "It can then be purged again.", asks=True),
+        Action(
+            "purge",
+            "Purge the evidence",
+            "Its pages, package, reports and notes are deleted, and its chain of custody stays. "
+            "This cannot be undone.",
+            _BAD,
+            asks=True,
+        ),
     ]
 }
 
 
-def buttons(collection: Collection, user: User) -> list[Action]:
-    allowed = actions.available(collection, user)
+def available(collection: Collection, user: User) -> list[str]:
+    return actions.available(collection, user) + retention.available(collection, user)
+
+
+def buttons(allowed: list[str]) -> list[Action]:
     return [action for name, action in BUTTONS.items() if name in allowed]
 
 
-class NoteForm(forms.Form):
-    note = note("Note", "It goes into the chain of custody, which the customer can read.")
-
-
-class ActionForm(NoteForm):
+class ActionForm(forms.Form):
     """Only the service judges whether a note is needed, so that every door refuses alike."""
+
+    note = note("Note", "It goes into the chain of custody, which the customer can read.")
 
     def __init__(self, request: HttpRequest, collection: Collection, name: str) -> None:
         super().__init__(**posted(request))
-        if request.method != "POST":
-            needed = name == "reject" or (name == "sign-off" and gaps.of_collection(collection))
-            self.fields["note"].required = bool(needed)
+        has_gaps = name == "sign-off" and bool(gaps.of_collection(collection))
+        self._needs_note = has_gaps or name in ("reject", *retention.ACTIONS)
+        self.fields["note"].required = self._needs_note
+        if name in ("hold", "release-hold"):
+            self.fields["note"].help_text = "It goes into the audit log. No customer sees it."
         if name == "sign-off":
             self._offer_reports(collection, access.user_of(request))
         if name == "repackage" and _has_failed_reports(collection):
@@ -90,6 +104,11 @@ class ActionForm(NoteForm):
             self.fields["until"] = MomentField(
                 label="Resume by itself at (UTC)", required=False, help_text="Empty means never."
             )
+
+    def full_clean(self) -> None:
+        self.fields["note"].required = False
+        super().full_clean()
+        self.fields["note"].required = self._needs_note
 
     def _offer_reports(self, collection: Collection, user: User) -> None:
         self.fields["timeline"] = forms.BooleanField(

@@ -45,7 +45,8 @@ def _field(kind: str, spec: FieldSpec, value: Any) -> forms.Field:
             boxes = forms.CheckboxSelectMultiple
             return forms.MultipleChoiceField(choices=choices, widget=boxes, **options)
         if kind == "settings" and spec.default:
-            return forms.ChoiceField(choices=choices, **options | {"required": True})
+            options["required"] = True
+            return forms.ChoiceField(choices=choices, **options)
         return forms.ChoiceField(choices=[("", ""), *choices], **options)
 
     widget: forms.Widget = forms.TextInput(VERBATIM)

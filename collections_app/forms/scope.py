@@ -51,6 +51,9 @@ class ScopeForm(forms.Form):
     )
     until = MomentField(label="Until (UTC)", required=False, help_text="Empty means now.")
 
+    class Media:
+        js = ["collections/scope.js"]
+
     def __init__(
         self,
         request: HttpRequest,
@@ -112,10 +115,10 @@ class RequestForm(ScopeForm):
 
     def save(self, *, recipients: bool | list[str] = False, **fields: Any) -> Collection:
         named = [self.actor.email] if recipients is True else recipients or []
-        given = {"actor": self.actor, "connection": self.connection, "recipients": named}
+        given = self.scope(fields | {"recipients": named, "connection": self.connection})
         if self.invitation:
-            return invitations.approve(self.invitation, **self.scope(fields) | given)
-        return requesting.create(**self.scope(fields) | given)
+            return invitations.approve(self.invitation, actor=self.actor, **given)
+        return requesting.create(actor=self.actor, **given)
 
 
 class InvitationForm(ScopeForm):

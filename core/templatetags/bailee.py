@@ -66,6 +66,8 @@ def fact(value: object) -> object:
             return "Yes" if value else "No"
         case None | "" | []:
             return NOTHING
+        case dict() if not value:
+            return NOTHING
         case dict():
             pairs = ((words(str(name)), fact(inner)) for name, inner in value.items())
             return format_html_join("; ", "{}: {}", pairs)

@@ -1,0 +1,20 @@
+// Unfold's sidebar switch, filters and user menu answer only to a mouse. This gives them keys.
+document.addEventListener("DOMContentLoaded", () => {
+  const controls = "#page :is(span, div, a:not([href]))[x-on\\:click]:not(:empty)";
+  for (const control of document.querySelectorAll(controls)) {
+    if (control.getAttribute("x-on:click").includes("sidebar")) control.ariaLabel = "Menu";
+    control.role = "button";
+    control.tabIndex = 0;
+    control.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      control.click();
+    });
+  }
+
+  const content = document.getElementById("content");
+  if (!content) return;
+  content.tabIndex = -1;
+  const skip = { href: "#content", className: "b-skip b-link", textContent: "Skip to the content" };
+  document.body.prepend(Object.assign(document.createElement("a"), skip));
+});

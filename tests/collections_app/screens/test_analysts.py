@@ -23,11 +23,11 @@ def real_workers(case, workers):
 
 @pytest.fixture
 def gate(case):
-    """Holds back the second day's sign-ins until it is set."""
+    """Holds back the last two of the six pages of sign-ins until it is set."""
     gate = threading.Event()
 
     def list_signins(request):
-        if datetime.fromisoformat(request.query["since"]) > SINCE:
+        if datetime.fromisoformat(request.query["since"]) > SINCE and "after" in request.query:
             gate.wait()
         return case.list_signins(request)
 
@@ -49,7 +49,7 @@ def test_from_a_request_through_review_to_a_package(case, cast, browse, gate):
     page.get_by_label("From (UTC)").fill("2026-01-01T00:00")
     page.get_by_label("Until (UTC)").fill("2026-01-03T00:00")
     press(page, "Start collecting")
-    expect(page.get_by_role("progressbar", name="Sign-ins")).to_have_attribute("value", "50")
+    expect(page.get_by_role("progressbar", name="Sign-ins")).to_have_attribute("value", "66")
     expect(page.locator("#endpoints")).to_contain_text(re.compile("minutes? left"))
     expect(page.locator("#scope")).to_contain_text("Jan 1, 2026, 09:00:00 GMT+9")
     expect(page.locator("[aria-current=step]")).to_have_text("Collecting")

@@ -56,7 +56,7 @@ class CollectionAdmin(ReviewPages):
 
     def detail(self, request: HttpRequest, entity: Collection) -> HttpResponse:
         chain = custody.of(entity, newest=NEWEST_EVENTS)
-        context = {"custody": chain, "reports": enclosures.of(entity)}
+        context = {"custody": chain, "reports": [] if chain.fault else enclosures.of(entity)}
         return self.tab(request, "overview", entity, context)
 
     @page("custody/")

@@ -28,6 +28,7 @@ class Entry:
     tone: str = "good"
     actor: str = ""
     at: datetime | None = None
+    source: str | None = None  # the state that it left
     summary: str = ""
     quote: str = ""  # a person's note, or the provider's words
     facts: list[tuple[str, Any]] = field(default_factory=list)
@@ -74,6 +75,7 @@ def _read(row: CustodyEvent, titles: dict[str, str]) -> Entry:
     type, details = row.event["type"], row.event["details"]
     read = Entry(row.sequence, row.link.hash, row.label, TONES.get(type, "good"))
     read.actor, read.at, read.facts = row.event["actor"], row.at, list(details.items())
+    read.source = row.event["from_state"]
     quotes = (details.get(key) for key in ("note", "reason", "message", "error", "fault"))
     read.quote = next(filter(None, quotes), "")
     endpoint = titles.get(details.get("endpoint"), details.get("endpoint"))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from collections_app.display import custody
 from collections_app.models import Collection, State
 
 STAGES = {
@@ -13,6 +14,9 @@ STAGES = {
     "Review": [State.COMPLETED, State.REVIEWING],
     "Packaging": [State.SIGNED_OFF],
     "Delivered": [State.DELIVERED],
+}
+_STAGE_OF: dict[str, int] = {
+    state: at for at, states in enumerate(STAGES.values()) for state in states
 }
 
 
@@ -149,12 +153,11 @@ class Standing:
     @cached_property
     def reached(self) -> str:
         """Its state or, if it has failed or been cancelled, the one in which that happened."""
-        stopped = (State.ERROR, State.CANCELLED)
-        if self.collection.state not in stopped:
+        if self.collection.state in _STAGE_OF:
             return str(self.collection.state)
         ends = self.collection.custody.filter(type__in=["error_occurred", "collection_cancelled"])
-        sources = (event.event["from_state"] for event in ends.reverse()[:2])
-        return next((state for state in sources if state not in stopped), State.PENDING)
+        sources = (custody.entry(event, {}).source for event in ends.reverse()[:2])
+        return next((state for state in sources if state in _STAGE_OF), State.PENDING)
 
     @cached_property
     def cause(self) -> str:
@@ -179,7 +182,7 @@ class Standing:
 
     @property
     def stages(self) -> list[Stage]:
-        here = next(at for at, states in enumerate(STAGES.values()) if self.reached in states)
+        here = _STAGE_OF[self.reached]
         return [
             Stage(name, "here" if at == here else "behind" if at < here else "ahead")
             for at, name in enumerate(STAGES)

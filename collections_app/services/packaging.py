@@ -14,7 +14,7 @@ from django.utils.text import slugify
 from collections_app.models import Collection
 from collections_app.package import writer
 from collections_app.package.chain import Link
-from collections_app.package.errors import Damaged
+from collections_app.package.errors import Damaged, parse
 from collections_app.services import enclosures, outcomes, sweeping, timestamping
 from core import events, keys, live, states, storage, work
 from core.roles import SYSTEM
@@ -31,7 +31,8 @@ def folder_name(collection: Collection) -> str:
 
 def chain_of(collection: Collection) -> list[Link]:
     chain = [event.link for event in collection.custody.all()]
-    if chain and chain[0].event.get("collection") != str(collection.pk):
+    first = parse(chain[0].body, dict[str, object], "Custody event 1") if chain else None
+    if first and first.get("collection") != str(collection.pk):
         raise Damaged("The chain of custody is that of another collection.")
     return chain
 

@@ -3,15 +3,19 @@
 from playwright.sync_api import expect
 
 MOST_TABS = 200
+SKIP = ">Skip to the content</a>"
 
 
 def reach(target):
     expect(target).to_be_visible()
-    target.page.wait_for_load_state()
+    page = target.page
+    page.wait_for_load_state()
+    wanted = target.evaluate("(element) => element.outerHTML")  # a live page may replace it
     for _ in range(MOST_TABS):
-        if target.evaluate("(element) => element === document.activeElement"):
-            return target.page.keyboard
-        target.page.keyboard.press("Tab")
+        focused = page.evaluate("document.activeElement.outerHTML")
+        if focused == wanted:
+            return page.keyboard
+        page.keyboard.press("Enter" if focused.endswith(SKIP) else "Tab")
     raise AssertionError(f"Tab never reaches {target}")
 
 

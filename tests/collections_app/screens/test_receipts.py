@@ -1,0 +1,73 @@
+import io
+import json
+import subprocess
+import zipfile
+
+import pytest
+from django.db import connection, transaction
+
+from collections_app.display.receipt import WITH_OPENSSL
+from collections_app.package import receipts as files
+from collections_app.package.errors import Damaged
+from collections_app.services import delivery, receipts
+from core import storage
+from core.errors import WrongState
+from tests.collections_app.screens.gallery import ADMIN, MARKUP
+
+
+def test_a_receipt_covers_downloads_and_passes_its_own_steps(case, cast, api, tmp_path):
+    collection = case.deliver(case.collect(name=MARKUP), note="#strong[as typed]")
+    delivery.download(collection, actor=cast.customer)
+    answer = api(cast.customer).post(f"/api/v1/collections/{collection.pk}/receipt/")
+    zipfile.ZipFile(io.BytesIO(answer.content)).extractall(tmp_path)
+
+    statement = json.loads((tmp_path / "receipt.json").read_text())
+    types = [json.loads(event["body"])["type"] for event in statement["events"]]
+    assert types[-3:] == ["collection_delivered", "package_downloaded", "receipt_issued"]
+    script = f"{WITH_OPENSSL}\npdftotext -layout receipt.pdf -"
+    printed = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, text=True)
+    assert printed.startswith(collection.package_key)
+    assert printed.count(statement["pdf_sha256"]) == 2
+    for text in ("Verified Successfully", "Package downloaded", MARKUP, "#strong[as typed]"):
+        assert text in printed
+
+
+def test_a_changed_or_misplaced_receipt_fails(case, cast, tmp_path):
+    collection, other = case.reach("delivered"), case.reach("delivered")
+    original = zipfile.ZipFile(io.BytesIO(receipts.issue(collection, actor=cast.customer)[1]))
+    parts = {name: original.read(name) for name in original.namelist()}
+
+    def verify(changes, *, of=collection, key=collection.package_key):
+        (tmp_path / "package").write_bytes(storage.read(of.package_file))
+        with zipfile.ZipFile(tmp_path / "receipt", "w") as archive:
+            for name, content in (parts | changes).items():
+                archive.writestr(name, content)
+        return files.verify(tmp_path / "receipt", tmp_path / "package", [key])
+
+    assert verify({}).package_sha256 == collection.package_sha256
+    shortened = json.loads(parts["receipt.json"])
+    del shortened["events"][-1]
+    for changes, options, cause in [
+        ({"receipt.json": json.dumps(shortened)}, {}, "does not match its signature"),
+        ({"receipt.pdf": b"%PDF"}, {}, "receipt.pdf was changed"),
+        ({"signing-key.pem": b""}, {}, "no key"),
+        ({"letter.pdf": b""}, {}, "nothing else"),
+        ({}, {"of": other}, "another package"),
+        ({}, {"key": "0" * 64}, "a key that you did not give"),
+    ]:
+        with pytest.raises(Damaged, match=cause):
+            verify(changes, **options)
+
+
+@pytest.mark.parametrize("body", ["replace(body, 'system', 'nobody')", "'{}'", "'junk'"])
+def test_a_broken_chain_shows_on_its_pages_and_gets_no_receipt(case, cast, signed_in, body):
+    delivered, cancelled = case.reach("delivered"), case.reach("cancelled")
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL session_replication_role = replica")  # past the triggers
+        cursor.execute(f"UPDATE collections_app_custodyevent SET body = {body}")
+    analyst = signed_in(cast.analyst)
+    assert "Broken" in analyst.get(f"{ADMIN}/collection/{delivered.pk}/change/").text
+    assert "Broken" in signed_in(cast.customer).get(f"/collections/{delivered.pk}/").text
+    assert analyst.get(f"/collections/{cancelled.pk}/").status_code == 200
+    with pytest.raises(WrongState, match="broken chain"):
+        receipts.issue(delivered, actor=cast.customer)

@@ -16,6 +16,7 @@ from core import storage
 
 SEARCHED_WHOLE = 2 << 20  # bytes; folding the case of a page takes ten times its size
 ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+ASCII = bytes(range(128))
 SHORT_ESCAPABLE = re.compile(r'["\\/\x00-\x1f]')
 
 
@@ -78,8 +79,12 @@ def select(
 
 
 def _holds(body: bytes, needle: str) -> bool:
-    if b"\\u" in body or SHORT_ESCAPABLE.search(needle):
+    if (b"\\" in body and b"\\u" in body) or SHORT_ESCAPABLE.search(needle):
         return needle in _as_read(body)
+    # Lowering bytes is far quicker than folding text, and as good unless ß or its like is there.
+    others = body.translate(None, ASCII).decode(errors="replace").casefold()
+    if needle.isascii() and not others.encode("ascii", errors="ignore"):
+        return needle.encode() in body.lower()
     return needle in body.decode(errors="replace").casefold()
 
 

@@ -1,6 +1,7 @@
 """What the pages say and refuse, where no browser is needed."""
 
 import codecs
+import json
 import re
 from datetime import timedelta
 
@@ -101,6 +102,23 @@ def test_a_long_search_says_how_far_it_has_got(case, cast, signed_in, monkeypatc
         steps.append(int(onward[2]))
     assert steps == [16, 33, 50, 66, 83]
     assert "<td>s48</td>" in text
+
+
+@pytest.mark.parametrize("escaped", [False, True])
+def test_a_search_ignores_case_however_the_provider_spells_it(case, cast, signed_in, escaped):
+    people = [{"name": "ADA of Zürich"}, {"name": "Zoë"}, {"name": "Strauß"}]
+    case.provider.route(
+        "/users",
+        lambda request: json.dumps(case.page(request, people), ensure_ascii=escaped).encode(),
+    )
+    case.page_size = 1
+    path, client = (
+        f"{ADMIN}/collection/{case.collect(endpoints=['users']).pk}",
+        signed_in(cast.admin),
+    )
+    for search, found in {"ada": "ADA of Zürich", "ZOË": "Zoë", "strauss": "Strauß"}.items():
+        page = client.get(f"{path}/records/", {"search": search}).text
+        assert re.findall(r"<td>([^<]+)</td>", page) == [found]
 
 
 @pytest.mark.parametrize("record", [7, "text", None, [], {}, {"a~/b": "\ud800", "": 10**400}])

@@ -245,7 +245,7 @@ if _issuer := env("BAILEE_OIDC_ISSUER", default=""):
             "provider_id": "sso",
             "name": env("BAILEE_OIDC_NAME", default="single sign-on"),
             "client_id": env("BAILEE_OIDC_CLIENT_ID"),
-            "secret": env("BAILEE_OIDC_CLIENT_SECRET"),
+            "secret": env.ENVIRON.get("BAILEE_OIDC_CLIENT_SECRET", ""),  # `env` expands a leading $
             "settings": {
                 "server_url": _issuer.rstrip("/"),
                 "oauth_pkce_enabled": True,

@@ -22,6 +22,15 @@ class Site(UnfoldAdminSite):
 
     index_title = "Home"
 
+    def register(self, model_or_iterable: Any, admin_class: Any = None, **options: Any) -> None:
+        """Not the libraries' own pages, which know nothing of organisations."""
+        if hasattr(admin_class, "adders"):  # as `core.admin.base.Admin` has
+            super().register(model_or_iterable, admin_class, **options)
+
+    def get_urls(self) -> list[Any]:
+        unused = {"autocomplete", "password_change_done", "view_on_site"}
+        return [url for url in super().get_urls() if getattr(url, "name", "") not in unused]
+
     def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
         return _loosened(super().admin_view(view, cacheable))
 

@@ -9,6 +9,8 @@ from core.object_stores import base
 
 class Store(base.ObjectStore, AzureStorage):
     errors = (AzureError,)
+    account_name: str
+    account_key: str
 
     def __init__(self, *, signs_links: bool, endpoint: str, **options: Any) -> None:
         self.signs_links, self.endpoint = signs_links, endpoint
@@ -54,7 +56,7 @@ class Store(base.ObjectStore, AzureStorage):
         }
         return str(AzureStorage.url(self, name, expire=seconds, parameters=headers))
 
-    def listdir(self, path: str) -> tuple[list[str], list[str]]:
+    def listdir(self, path: str = "") -> tuple[list[str], list[str]]:
         """django-storages gives whole names here, where the storage API asks for one level."""
         prefix = "".join(f"{part}/" for part in (self.location, path) if part)
         with self.calling(path):
@@ -63,7 +65,7 @@ class Store(base.ObjectStore, AzureStorage):
         return folders, [name for name in names if not name.endswith("/")]
 
     def _blob(self, name: str) -> BlobClient:
-        blob: BlobClient = self.client.get_blob_client(self._get_valid_path(name))
+        blob: BlobClient = self.client.get_blob_client(AzureStorage._get_valid_path(self, name))
         return blob
 
 

@@ -38,6 +38,7 @@ class ObjectStore(Storage, ABC):
     """Goes before a backend of django-storages. Any failure but a missing object is an outage."""
 
     errors: tuple[type[Exception], ...]
+    location: str  # the prefix of every name
     signs_links: bool
 
     @abstractmethod

@@ -10,6 +10,7 @@ from core.object_stores import base
 
 class Store(base.ObjectStore, S3Storage):
     errors = (BotoCoreError, ClientError)
+    bucket_name: str
 
     def __init__(self, *, signs_links: bool, **options: Any) -> None:
         self.signs_links = signs_links
@@ -58,7 +59,8 @@ class Store(base.ObjectStore, S3Storage):
 
     def call(self, operation: str, name: str, **arguments: Any) -> Any:
         method = getattr(self.connection.meta.client, operation)
-        return method(Bucket=self.bucket_name, Key=self._normalize_name(name), **arguments)
+        key = S3Storage._normalize_name(self, name)
+        return method(Bucket=self.bucket_name, Key=key, **arguments)
 
 
 class _Upload:

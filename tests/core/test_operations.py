@@ -11,6 +11,7 @@ from tests.servers import free_port
 DEPLOYED = {
     "BAILEE_URL": "https://bailee.firm.example",
     "BAILEE_REQUIRE_MFA": "",
+    "DJANGO_ALLOW_ASYNC_UNSAFE": "",
     "EMAIL_URL": "smtp://127.0.0.1:1",
 }
 

@@ -1,0 +1,143 @@
+"""The commands and health checks of the Dockerfile and the Compose file, as plain processes.
+
+Each has a home of its own. They share only PostgreSQL, Redis, the object store and their keys.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import urllib3
+from ruamel.yaml import YAML
+
+from core import tokens
+from core.roles import SYSTEM
+from core.work import presence
+from tests import stores
+from tests.collections_app.case import Case
+from tests.fleet import bailee, eventually
+from tests.reports.desk import table
+from tests.servers import free_port
+from tests.stand_in import StandIn
+
+ROOT = Path(__file__).parents[2]
+COMPOSE = ROOT / "docker-compose.yml"
+SERVICES = YAML(typ="safe").load(COMPOSE)["services"]
+DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
+IMAGE_COMMAND = json.loads(re.search(r"^CMD (.*)", DOCKERFILE, re.M)[1])
+IMAGE_CHECK = json.loads(re.search(r"^HEALTHCHECK .*? CMD (.*)", DOCKERFILE, re.M)[1])
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def test_the_compose_file_follows_the_specification():
+    schema = ["--builtin-schema", "vendor.compose-spec"]
+    subprocess.run([sys.executable, "-m", "check_jsonschema", *schema, COMPOSE], check=True)
+
+
+def test_no_secret_is_built_in_and_no_server_is_published():
+    passwords = re.findall(r"\$\{\w*PASSWORD(.{0,2})", COMPOSE.read_text())
+    assert set(passwords) == {":?"}  # required, with no default
+    assert re.findall(r"^USER (.*)", DOCKERFILE, re.M) == ["10001"]
+    published = {name: one["ports"] for name, one in SERVICES.items() if "ports" in one}
+    assert published == {"web": ["127.0.0.1:8000:8000"], "https": ["80:80", "443:443"]}
+
+
+def test_the_image_is_given_all_that_the_wheel_is_made_of():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
+    needed = {*wheel["packages"], *wheel["force-include"], project["project"]["readme"]}
+    assert needed <= set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M))
+
+
+class Container:
+    def __init__(self, service, folder, settings, port):
+        home, keys = folder / "home", shutil.copytree(settings.pop("keys"), folder / "keys")
+        self.folder, self.service = folder, SERVICES[service]
+        self.environment = settings | {
+            "PATH": PATH,
+            "BAILEE_HOME": str(home),
+            "BAILEE_KEYS_DIR": str(keys),
+            "BAILEE_ALIVE_FILE": str(folder / "alive"),
+        }
+        self.local = {"8000": str(port), "0.0.0.0": "127.0.0.1"}
+
+    def _here(self, command):
+        return [re.sub(r"8000|0\.0\.0\.0", lambda found: self.local[found[0]], w) for w in command]
+
+    def start(self, fleet):
+        program, *arguments = self._here(self.service.get("command", IMAGE_COMMAND))
+        return fleet.start(*arguments, command=[program], **self.environment)
+
+    def is_healthy(self):
+        command = self._here(IMAGE_CHECK)
+        if check := self.service.get("healthcheck"):
+            command = ["sh", "-c", check["test"][1].replace("$$", "$")]
+        done = subprocess.run(command, env=os.environ | self.environment, capture_output=True)
+        return done.returncode == 0
+
+
+@pytest.fixture
+def deployment(cast, fleet, settings, tmp_path):
+    """The address of the web process."""
+    port = free_port()
+    with stores.running("s3") as store:
+        shared = {"BAILEE_STORAGE_URL": store, "BAILEE_URL": f"http://127.0.0.1:{port}"}
+        names = ["migrate", "web", "worker", "worker", "worker", "short-worker", "tick"]
+        migrate, *containers = (
+            Container(name, tmp_path / str(number), shared | {"keys": settings.KEYS_DIR}, port)
+            for number, name in enumerate(names)
+        )
+        assert not any(container.is_healthy() for container in containers)
+        assert migrate.start(fleet).wait() == 0
+        for container in containers:
+            container.start(fleet)
+        eventually(lambda: presence.alive() == {"worker": 3, "short worker": 1, "tick": 1})
+        for container in containers:
+            eventually(container.is_healthy)
+        yield shared["BAILEE_URL"]
+    assert not list(tmp_path.glob("*/home/files"))
+
+
+class Program:
+    def __init__(self, site, user):
+        self.root = f"{site}/api/v1/"
+        self.headers = {"Authorization": f"Bearer {tokens.create(actor=SYSTEM, user=user)}"}
+
+    def call(self, method, path, body=None):
+        answer = urllib3.request(method, self.root + path, json=body, headers=self.headers)
+        assert answer.status < 300, answer.data
+        return answer
+
+    def add(self, resource, **body):
+        return self.call("POST", f"{resource}/", body).json().get("id")
+
+    def wait(self, path, **wanted):
+        eventually(lambda: wanted.items() <= self.call("GET", path).json().items())
+
+
+def test_separate_machines_deliver_a_collection_a_report_and_a_workflow(cast, deployment, tmp_path):
+    admin, customer = Program(deployment, cast.admin), Program(deployment, cast.customer)
+    with StandIn() as provider:
+        case = Case(cast, provider)
+        collection = f"collections/{case.request().pk}/"
+        admin.wait(collection, state="completed")
+        for action in ["review", "sign-off"]:
+            admin.call("POST", f"{collection}{action}/")
+        admin.wait(collection, state="delivered")
+    package, pem = tmp_path / "package.zip", tmp_path / "keys.pem"
+    package.write_bytes(customer.call("GET", f"{collection}download/").data)
+    pem.write_bytes(urllib3.request("GET", f"{deployment}/signing-keys.pem").data)
+    assert bailee("verify", package, "--key", pem).returncode == 0
+
+    admin.add("report-types", name="logins", source="push")
+    report = f"reports/{customer.add('reports', organization='acme', type='logins', format='csv')}/"
+    for page in (3, 1, 2):
+        admin.call("PUT", f"{report}chunks/{page}/?total_pages=3", [{"n": page}])
+    customer.wait(report, status="SUCCESS")
+    assert table(customer.call("GET", f"{report}download/").data) == [["n"], ["1"], ["2"], ["3"]]

@@ -46,8 +46,9 @@ class OrganizationAdmin(Admin[Organization]):
 
     def detail(self, request: HttpRequest, entity: Organization) -> HttpResponse:
         actor = access.user_of(request)
-        if actor.role not in ADMINS:
+        if actor.role not in ADMINS and request.method != "POST":
             return super().detail(request, entity)
+        access.require(actor, ADMINS, "change an organisation")
         form = OrganizationForm(**posted(request), initial=vars(entity))
         del form.fields["slug"]  # programs depend on it
         return self.form_page(
@@ -103,9 +104,10 @@ class UserAdmin(Admin[User]):
 
     def detail(self, request: HttpRequest, entity: User) -> HttpResponse:
         actor = access.user_of(request)
-        if actor.role not in ADMINS:
+        if actor.role not in ADMINS and request.method != "POST":
             facts = [("Name", entity.name), ("Role", entity.role), ("Active", entity.is_active)]
             return self.render(request, "admin/bailee/facts.html", entity, {"facts": facts})
+        access.require(actor, ADMINS, "change a user")
         initial = vars(entity) | {"organizations": entity.organizations.all()}
         return self.form_page(
             request,

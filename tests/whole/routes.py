@@ -35,12 +35,14 @@ class Call:
     route: str  # such as /admin/core/user/{pk}/change/
     path: str
     absent: str | None  # the same for an object that does not exist, if Acme owns this one
+    body: dict
 
     def __str__(self):
         return f"{self.method} {self.route}"
 
 
-def calls():
+def calls(inputs):
+    """`inputs` has the body for a route, and under ?ROUTE its query."""
     for pattern, view in dict(_patterns(get_resolver().url_patterns, "")).items():
         ((template, names),) = normalize(pattern)[:1]
         route = "/" + re.sub(r"%\((\w+)\)s", r"{\1}", template)
@@ -55,9 +57,10 @@ def calls():
         assert None not in parts.values(), f"Add the parts of {route} to OTHER_PARTS."
         path = route.format(**parts)
         resolve(path)
+        path += inputs.get(f"?{route}", "")
         methods = set(getattr(view, "actions", ["get", "post"])) - {"head"}
         for method in sorted(methods):
-            yield Call(method.upper(), route, path, absent)
+            yield Call(method.upper(), route, path, absent, inputs.get(route, {}))
 
 
 def _patterns(patterns, prefix):

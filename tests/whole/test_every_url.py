@@ -1,5 +1,6 @@
 """Every address, as each kind of visitor. One that is not listed here must be an admin's alone."""
 
+import json
 import re
 from contextlib import contextmanager
 
@@ -52,8 +53,7 @@ def who_may(call):
 @pytest.fixture
 def calls(cast, api):
     with StandIn() as provider:
-        world.furnish(cast, api, provider)
-        yield list(routes.calls())
+        yield list(routes.calls(world.furnish(cast, api, provider)))
 
 
 @contextmanager
@@ -71,9 +71,9 @@ def undone():
         transaction.set_rollback(True)
 
 
-def send(client, method, path):
+def send(client, method, path, data=None):
     cookies = client.cookies.copy()  # signing out must not end the walk
-    body = ("{}", "application/json") if path.startswith("/api/") else ("", "text/plain")
+    body = (json.dumps(data), "application/json") if path.startswith("/api/") else ("", "text/plain")
     with undone() as writes:
         response = client.generic(method, path, *body)
     client.cookies = type(client.cookies)(cookies)
@@ -90,7 +90,7 @@ def is_refused(response):
 
 
 def let_in(client, calls):
-    return [str(call) for call in calls if not is_refused(send(client, call.method, call.path))]
+    return [str(call) for call in calls if not is_refused(send(client, call.method, call.path, call.body))]
 
 
 def test_anonymous_visitors_reach_only_what_is_public(calls):
@@ -116,7 +116,7 @@ def test_a_role_reaches_only_what_is_listed_for_it(calls, cast, signed_in, role)
 
 def test_an_admin_finds_every_object_so_a_refusal_elsewhere_means_something(calls, cast, signed_in):
     client = signed_in(cast.admin)
-    statuses = {str(call): send(client, call.method, call.path).status_code for call in calls}
+    statuses = {str(call): send(client, call.method, call.path, call.body).status_code for call in calls}
     assert [str(call) for call in calls if call.absent and statuses[str(call)] == 404] == []
     assert len(statuses) > 250
 
@@ -133,9 +133,9 @@ def test_another_organisation_learns_nothing(calls, cast, signed_in, role):
     outsider.organizations.add(cast.globex)
     client, leaks = signed_in(outsider), []
     for call in calls:
-        response = send(client, call.method, call.path)
+        response = send(client, call.method, call.path, call.body)
         if call.absent:
-            nothing = send(client, call.method, call.absent)
+            nothing = send(client, call.method, call.absent, call.body)
             if not is_refused(response) or response.status_code != nothing.status_code:
                 leaks.append(f"{call}: {response.status_code}")
         leaks += [f"{call}: {word}" for word in world.TELLTALES if word in response.words]

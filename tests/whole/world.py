@@ -12,6 +12,7 @@ TELLTALES = [MARK, "Acme", "acme.example", "analyst@", "colleague@"]
 
 
 def furnish(cast, api, provider):
+    """Returns good input for the routes that look at it before they look at the caller's role."""
     admin, analyst = cast.admin, cast.analyst
     case = Case(cast, provider)
     case.reach("delivered", name=MARK)
@@ -34,3 +35,14 @@ def furnish(cast, api, provider):
         actor=admin, organization=cast.acme, url=f"{provider.url}/{MARK}", events=["report.*"]
     )
     webhooks.send_test(hook, actor=admin)
+
+    connection, connector = str(case.connection.pk), case.connection.connector
+    return {
+        "?/invitations/{pk}/approve/": f"?connection={connection}",
+        "/api/v1/organizations/": {"slug": "initech", "name": "Initech"},
+        "/api/v1/connectors/": {"definition": {"name": "another"}},
+        "/api/v1/connectors/{name}/": {"definition": {"name": connector.name}},
+        "/api/v1/connections/": {"organization": "acme", "connector": connector.name, "name": "A"},
+        "/api/v1/collections/": {"connection": connection, "name": "B"},
+        "/api/v1/reports/{pk}/fail/": {"message": "No"},
+    }

@@ -1,0 +1,57 @@
+"""schemathesis: no server error, and no departure from the schema.
+
+For a longer hunt, set SCHEMA_EXAMPLES and SCHEMA_SEED, and pass --timeout 0.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+from core import tokens
+from core.roles import SYSTEM
+from tests.stand_in import StandIn
+from tests.whole import routes, world
+
+CHECKS = [
+    "not_a_server_error",
+    "status_code_conformance",
+    "content_type_conformance",
+    "response_headers_conformance",
+    "response_schema_conformance",
+]
+
+
+def test_the_api_keeps_to_its_schema(cast, api, site, tmp_path):
+    """No worker runs, so no address that schemathesis makes up is ever called."""
+    with StandIn() as provider:
+        calls = list(routes.calls(world.furnish(cast, api, provider)))
+    # Real ids, or nearly every call would end at its 404.
+    settings = ["[checks]", "enabled = false", *(f"{check}.enabled = true" for check in CHECKS)]
+    for route, path in {call.route: call.path for call in calls}.items():
+        if route.startswith("/api/v1/") and "{" in route:
+            template = route.replace("{pk}", "{id}")
+            name, value = next(
+                (part[1:-1], given)
+                for part, given in zip(template.split("/"), path.split("/"), strict=True)
+                if part != given
+            )
+            settings += ["[[operations]]", f"include-path = {json.dumps(template)}"]
+            settings += [f'parameters = {{ "path.{name}" = "{value}" }}']
+    (tmp_path / "schemathesis.toml").write_text("\n".join(settings))
+
+    options = {
+        "--header": f"Authorization: Bearer {tokens.create(actor=SYSTEM, user=cast.admin)}",
+        "--exclude-path-regex": "/events/$",  # they never end
+        "--max-redirects": "0",
+        "--phases": os.environ.get("SCHEMA_PHASES", "fuzzing"),
+        "--max-examples": os.environ.get("SCHEMA_EXAMPLES", "10"),
+        "--seed": os.environ.get("SCHEMA_SEED", "1"),
+        "--suppress-health-check": "all",
+        "--request-timeout": "60",
+    }
+    command = [f"{sys.prefix}/bin/schemathesis", "run", f"{site}/api/schema/"]
+    command += [word for option in options.items() for word in option]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    print(done.stdout, done.stderr)
+    assert done.returncode == 0

@@ -5,13 +5,14 @@ from csp.constants import UNSAFE_EVAL, UNSAFE_INLINE
 from csp.decorators import csp_update
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
+from django.core.paginator import InvalidPage
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.decorators import method_decorator
 from unfold.sites import UnfoldAdminSite
 
-from core.errors import Forbidden
+from core.errors import Forbidden, NotFound
 
 # What Unfold's own scripts and styles need. The portal has neither.
 _loosened = csp_update({"script-src": [UNSAFE_EVAL], "style-src": [UNSAFE_INLINE]})
@@ -33,6 +34,12 @@ class Site(UnfoldAdminSite):
 
     def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
         return _loosened(super().admin_view(view, cacheable))
+
+    def search(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        try:
+            return super().search(request, extra_context)
+        except InvalidPage:
+            raise NotFound("There is no such page of results.") from None
 
     @method_decorator(login_not_required)
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

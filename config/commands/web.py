@@ -21,6 +21,8 @@ def web(host: str, port: int) -> None:
             host=host,
             port=port,
             forwarded_allow_ips=settings.TRUSTED_PROXIES,
+            http="h11",  # httptools would keep a header of any length in memory
+            h11_max_incomplete_event_size=64 << 10,
             lifespan="off",
             ws="none",
             log_config=None,

@@ -5,6 +5,8 @@ from typing import Any, Generic, TypeVar
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -14,7 +16,7 @@ from django.views.decorators.http import require_POST
 from unfold.admin import ModelAdmin
 
 from core import access
-from core.errors import Forbidden, Refusal
+from core.errors import Forbidden, NotFound, Refusal
 from core.forms import submit
 from core.models import Entity, Organization
 from core.templatetags.bailee import when
@@ -145,6 +147,13 @@ class Admin(ModelAdmin, Generic[E]):
                 view = guard(require_POST(view) if method.post_only else view)
                 urls.append(path(f"<uuid:pk>/{route}", view, name=f"{name}_{attribute}"))
         return urls
+
+    def response_action(self, request: HttpRequest, queryset: QuerySet[E]) -> Any:
+        try:
+            queryset.filter(pk__in=request.POST.getlist(ACTION_CHECKBOX_NAME))
+        except ValidationError:
+            raise NotFound(f"There is no such {self.opts.verbose_name}.") from None
+        return super().response_action(request, queryset)
 
     def has_view_permission(self, request: HttpRequest, obj: E | None = None) -> bool:
         return getattr(request.user, "role", None) in self.model.readers

@@ -8,7 +8,9 @@ import os
 import subprocess
 import sys
 
+from collections_app.models import Connection
 from core import tokens
+from core.models import Work
 from core.roles import SYSTEM
 from tests.stand_in import StandIn
 from tests.whole import routes, world
@@ -20,12 +22,19 @@ CHECKS = [
     "response_headers_conformance",
     "response_schema_conformance",
 ]
+REFERENCES = {
+    "collections": ["connection"],
+    "connections": ["organization", "connector"],
+    "reports": ["organization", "type"],
+    "webhooks": ["organization"],
+}
 
 
-def test_the_api_keeps_to_its_schema(cast, api, site, tmp_path):
+def test_the_api_keeps_to_its_schema(cast, api, site, tmp_path, request):
     """No worker runs, so no address that schemathesis makes up is ever called."""
     with StandIn() as provider:
         calls = list(routes.calls(world.furnish(cast, api, provider)))
+    request.addfinalizer(Work.objects.all().delete)  # nor by the workers of a later test
     # Real ids, or nearly every call would end at its 404.
     settings = ["[checks]", "enabled = false", *(f"{check}.enabled = true" for check in CHECKS)]
     for route, path in {call.route: call.path for call in calls}.items():
@@ -38,6 +47,12 @@ def test_the_api_keeps_to_its_schema(cast, api, site, tmp_path):
             )
             settings += ["[[operations]]", f"include-path = {json.dumps(template)}"]
             settings += [f'parameters = {{ "path.{name}" = "{value}" }}']
+    known = {"organization": "acme", "type": "logins", "connector": "example-1"}
+    for route, names in REFERENCES.items():
+        known["connection"] = str(Connection.objects.get().pk)
+        pairs = ", ".join(f'"body.{name}" = "{known[name]}"' for name in names)
+        settings += ["[[operations]]", f'include-name = "POST /api/v1/{route}/"']
+        settings += [f"parameters = {{ {pairs} }}"]
     (tmp_path / "schemathesis.toml").write_text("\n".join(settings))
 
     options = {

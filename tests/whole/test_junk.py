@@ -1,0 +1,63 @@
+"""Junk in any field of any page's form, or in its query, is never a server error."""
+
+import os
+import random
+import re
+
+import pytest
+from django.db import transaction
+from django.test import Client
+
+from tests.stand_in import StandIn
+from tests.whole import routes, world
+
+JUNK = ["", "x", "\0", "-1", "9" * 30, "x" * 5000, "<'\"\u202e%s{a}>", "[1]", "0001-01-01T00:00"]
+FIELD = re.compile(r'<(input|select|textarea)\b[^>]*?\bname="([^"]+)"(?:[^>]*?\bvalue="([^"]*)")?')
+TRIES = int(os.environ.get("JUNK_TRIES", "2"))
+
+
+def fields_of(page):
+    """Each with a value that the page itself offers, so that junk gets past the other fields."""
+    fields = {}
+    for found in FIELD.finditer(page):
+        tag, name, value = found.groups()
+        if tag == "select":
+            value = re.search(r'value="([^"]+)"|</select>', page[found.end() :])[1]
+        fields.setdefault(name, value or ("a@acme.example" if name == "email" else "a"))
+    fields.pop("csrfmiddlewaretoken", None)
+    return fields
+
+
+@pytest.mark.parametrize(("who", "under", "least"), [("admin", "/", 40), (None, "/accounts/", 2)])
+def test_junk_is_refused_or_ignored(cast, api, signed_in, who, under, least):
+    with StandIn() as provider:
+        calls = list(routes.calls(world.furnish(cast, api, provider)))
+    client, chance, faults = signed_in(cast.admin) if who else Client(), random.Random(1), set()
+    client.raise_request_exception = False
+
+    def send(method, path, data):
+        with transaction.atomic():
+            response = getattr(client, method)(path, data)
+            transaction.set_rollback(True)
+        if response.status_code >= 500:
+            faults.add(f"{method} {path} {str(data)[:200]}: {response.exc_info[1]!r}"[:500])
+        return "" if response.streaming else response.content.decode(errors="replace")
+
+    forms = 0
+    for call in calls:
+        if call.method != "GET" or call.route.startswith("/api/") or "logout" in call.route:
+            continue
+        if not call.route.startswith(under):
+            continue
+        page = send("get", call.path, None)
+        fields = fields_of(page)
+        forms += bool(fields)
+        in_links = re.findall(r"(?:\?|&amp;)(\w+)=", page)
+        names = sorted({*fields, *in_links, "page", "p", "o", "s"})
+        for _ in range(TRIES):
+            query = {name: chance.choice(JUNK) for name in chance.sample(names, 2)}
+            send("get", call.path.partition("?")[0], query)
+            if fields:
+                send("post", call.path, fields | {chance.choice(list(fields)): chance.choice(JUNK)})
+    assert forms >= least
+    assert not faults, "\n".join(sorted(faults))

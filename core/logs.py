@@ -14,7 +14,7 @@ requests = logging.getLogger("bailee.requests")
 
 HEADER = "X-Request-ID"
 GOOD_ID = re.compile(r"[\w-]{8,64}", re.ASCII)
-PROBES = {"/healthz", "/readyz"}
+UNLOGGED = ("/healthz", "/readyz", "/static/")
 
 _context: ContextVar[dict[str, str] | None] = ContextVar("log_context", default=None)
 
@@ -51,7 +51,7 @@ class RequestMiddleware:
         with about(request_id=request_id):
             response = self.get_response(request)
             response[HEADER] = request_id
-            if requests.isEnabledFor(logging.INFO) and request.path not in PROBES:
+            if requests.isEnabledFor(logging.INFO) and not request.path.startswith(UNLOGGED):
                 facts = {
                     "status": response.status_code,
                     "ms": round((time.monotonic() - began) * 1000),

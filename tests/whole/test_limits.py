@@ -30,6 +30,7 @@ def past_the_limits(case, desk):
     desk.add_type()
     report, collection = desk.new(), case.reach("in_progress")
     chunk, pause = f"PUT reports/{report}/chunks/1/", f"POST collections/{collection.pk}/pause/"
+    edit = f"PATCH connections/{case.connection.pk}/"
     ask = {"organization": "acme", "type": "logins", "format": "csv"}
     scope = {"connection": str(case.connection.pk), "name": "A"}
     connector = {"name": "big", "title": "Big", "base_url": "https://a.example", "check": "/"}
@@ -43,7 +44,7 @@ def past_the_limits(case, desk):
         ("POST connectors/", {"definition": "a0: &a0 x\n" + aliases}, "definition"),
         ("POST connectors/", {"definition": connector | {"endpoints": endpoints}}, "500"),
         (
-            f"PATCH connections/{case.connection.pk}/",
+            edit,
             {"secrets": {"token": "x" * 16_385}},
             "16,384",
         ),

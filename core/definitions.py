@@ -71,16 +71,24 @@ class Spec(BaseModel):
                     raise Fault(f"This is not a known key. {hint}", key)
         return data
 
+    @classmethod
+    def whereabouts(cls, data: Any, path: Path) -> str:
+        """Words to put before a fault's message, where its path would tell a reader too little."""
+        return ""
 
-def parse(model: type[Model], source: bytes | str) -> Model:
-    """The model that a YAML or JSON file describes. `Invalid` names the key and its line."""
+
+def parse(model: type[Model], source: bytes | str, context: object = None) -> Model:
+    """The model that a YAML or JSON file describes. `Invalid` names the key and its line.
+
+    `context` goes to the model's validators.
+    """
     text = text_of(source)
     document = _Document()
     try:
         data = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError):
         data = document.read(text)  # which also finds the line of a fault in JSON
-    result = _check(model, data)
+    result = _check(model, data, context)
     if not isinstance(result, list):
         return result
     if not document.lines:
@@ -89,9 +97,9 @@ def parse(model: type[Model], source: bytes | str) -> Model:
     raise _invalid(result, document.lines)
 
 
-def validate(model: type[Model], data: object) -> Model:
+def validate(model: type[Model], data: object, context: object = None) -> Model:
     """The same for a definition that arrives already decoded."""
-    result = _check(model, data)
+    result = _check(model, data, context)
     if isinstance(result, list):
         raise _invalid(result, {})
     return result
@@ -216,14 +224,16 @@ def _scalar(event: Any) -> object:
     return text
 
 
-def _check(model: type[Model], data: object) -> Model | list[tuple[Path, str]]:
+def _check(model: type[Model], data: object, context: object) -> Model | list[tuple[Path, str]]:
     """The model, or else the faults."""
     if fault := _past_limits(data):
         return [fault]
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, context=context)
     except ValidationError as error:
-        return [_explain(details, data) for details in error.errors()[:20]]
+        faults = [explain(details, data) for details in error.errors()[:20]]
+    spec = model if issubclass(model, Spec) else Spec
+    return [(path, spec.whereabouts(data, path) + message) for path, message in faults]
 
 
 def _past_limits(data: object) -> tuple[Path, str] | None:
@@ -252,7 +262,8 @@ def _past_limits(data: object) -> tuple[Path, str] | None:
     return None
 
 
-def _explain(details: ErrorDetails, data: Any) -> tuple[Path, str]:
+def explain(details: ErrorDetails, data: Any) -> tuple[Path, str]:
+    """Where in `data` one of pydantic's errors lies, and what to tell a person."""
     context, location = details.get("ctx", {}), details["loc"]
     path: list[str | int] = []
     for part in location:  # which also names the branches of unions, unlike the file

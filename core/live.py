@@ -9,9 +9,10 @@ CHANNEL = "bailee:live"
 
 def publish(subject: models.Model) -> None:
     """Once the current transaction commits."""
+    transaction.on_commit(lambda: announce(subject))
 
-    def nudge() -> None:
-        with broker.best_effort():
-            broker.client().publish(CHANNEL, str(subject.pk))
 
-    transaction.on_commit(nudge)
+def announce(subject: models.Model) -> None:
+    """At once, and with no use for the database."""
+    with broker.best_effort():
+        broker.client().publish(CHANNEL, str(subject.pk))

@@ -56,7 +56,11 @@ class StateMachine(Owned):
 
     @classmethod
     def event_names(cls) -> list[str]:
-        targets = {str(transition.target).lower() for transition in cls.transitions()}
+        targets = {
+            str(state).lower()
+            for transition in cls.transitions()
+            for state in getattr(transition.target, "allowed_states", [transition.target])
+        }
         return sorted(targets.union(cls.also_emits))
 
 

@@ -2,6 +2,6 @@
 
 from core.work.kinds import Retry, backoff, duty, kind
 from core.work.lease import Lease, LeaseLost
-from core.work.queues import add, cancel
+from core.work.queues import add, cancel, wake
 
-__all__ = ["Lease", "LeaseLost", "Retry", "add", "backoff", "cancel", "duty", "kind"]
+__all__ = ["Lease", "LeaseLost", "Retry", "add", "backoff", "cancel", "duty", "kind", "wake"]

@@ -13,6 +13,7 @@ from typing import Any, Self
 from uuid import UUID, uuid4
 
 from django.conf import settings
+from django.db import connection
 from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
@@ -86,6 +87,20 @@ class Lease:
             last_error=error,
         )
         queues.dispatch(self.id, self.kind, delay=delay)
+
+    def move_on(self, subject: str) -> None:
+        """Finish, and hold the same kind of work for `subject` with no trip through the queue."""
+        with connection.cursor() as cursor:
+            cursor.execute(
+                """
+                DELETE FROM core_work WHERE kind = %(kind)s AND subject = %(subject)s;
+                UPDATE core_work SET subject = %(subject)s WHERE id = %(id)s AND token = %(token)s
+                """,
+                {"id": self.id, "token": self.token, "kind": self.kind, "subject": subject},
+            )
+            if not cursor.rowcount:
+                raise LeaseLost
+        self.subject = subject
 
     def finish(self) -> None:
         if not self.row.delete()[0]:

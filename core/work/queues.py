@@ -35,6 +35,22 @@ def add(kind: str, subject: object, *, delay: float = 0) -> None:
     dispatch(work_id, kind, delay=delay)
 
 
+def wake(kind: str, subject: object) -> None:
+    """Make work due now, adding it if it is not there. A job that holds it is left alone."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """
+            INSERT INTO core_work (id, created_at, kind, subject) VALUES (%s, now(), %s, %s)
+            ON CONFLICT (kind, subject) DO UPDATE SET not_before = EXCLUDED.not_before
+                WHERE core_work.token IS NULL AND core_work.not_before > EXCLUDED.not_before
+            RETURNING id
+            """,
+            [uuid4(), kind, str(subject)],
+        )
+        for (work_id,) in cursor.fetchall():
+            dispatch(work_id, kind, delay=0)
+
+
 def cancel(subject: object, *kinds: str) -> None:
     """Drop work. A job that holds it loses its lease."""
     Work.objects.filter(kind__in=kinds, subject=str(subject)).delete()

@@ -1,0 +1,1 @@
+"""Workflows: ordered workers, each of which runs a task on its items."""

@@ -1,0 +1,1 @@
+"""The definition file and what it expands to. Plain Python, without Django."""

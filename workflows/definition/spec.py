@@ -1,0 +1,197 @@
+"""The definition: the Finmars input format, with Bailee's additions."""
+
+import difflib
+from functools import cache
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from core.definitions import Fault, Path, Spec
+from workflows.definition import cron, expansion, periods
+
+MOST_WORKERS = 1000
+DEFAULT_TIMEOUT = 3600
+GROUPS = (
+    *("options", "download_options", "data_options"),
+    *("import_options", "calculation_options", "state_options"),
+)
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("This should be a number.")
+    return value
+
+
+@cache
+def _zones() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones() - {"localtime", "Factory"}}
+
+
+def _zone(name: str) -> str:
+    if not (zone := _zones().get(name.strip().lower())):
+        raise ValueError(f"{name} is not a time zone. Name one such as Europe/Zurich or UTC.")
+    return zone
+
+
+AnyCase = BeforeValidator(_word)
+Number = BeforeValidator(_number)
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Options = dict[str, Any] | None
+
+
+class Lenient(Spec):
+    """Where a key has a default, null or empty text means that default."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        given = dict(data)
+        for key in [key for key, value in data.items() if value is None or value == ""]:
+            if (field := cls.model_fields.get(key)) and field.default is None:
+                given[key] = None
+            elif field:
+                del given[key]
+        return given
+
+
+class WorkerSpec(Lenient):
+    order: Annotated[int, Field(ge=0, le=1_000_000), Number]
+    name: Name | None = None
+    user_code: Name = Field(description="The task that each item runs.")
+    configuration_code: Name | None = None
+    state_type: Annotated[Literal["fixed", "period", "files"], AnyCase] = "fixed"
+    options: Options = Field(None, description="For the task. They can hold placeholders.")
+    download_options: Options = Field(
+        None, description=f"A period worker reads {', '.join(expansion.PERIOD_KEYS)} here."
+    )
+    data_options: Options = None
+    import_options: Options = None
+    calculation_options: Options = None
+    state_options: Options = Field(None, description="A files worker reads input_path here.")
+    concurrency: Annotated[int, Field(ge=1, le=1000), Number] = 1
+    retries: Annotated[int, Field(ge=0, le=100), Number] = 0
+    timeout_seconds: Annotated[int | float, Field(gt=0, le=366 * 86400), Number] | None = Field(
+        None, description="For one attempt at an item. An hour unless given."
+    )
+    allow_empty: bool = False
+    on_error: Annotated[Literal["continue", "stop"], AnyCase] | None = Field(
+        None, description="continue unless given, but stop for an approval."
+    )
+
+    @field_validator("download_options", "calculation_options")
+    @classmethod
+    def _settle_period_words(cls, options: Options, info: ValidationInfo) -> Options:
+        if not options or info.data.get("state_type") != "period":
+            return options
+        absent = [key for key in expansion.PERIOD_KEYS if key not in options]
+        for key in options.keys() - expansion.PERIOD_KEYS:  # others are the task's own
+            if close := difflib.get_close_matches(key.strip().lower(), absent, n=1, cutoff=0.8):
+                raise Fault(f"This is not a known key. Did you mean {close[0]}?", key)
+        settled = dict(options)
+        for key, choices in {"periodicity": periods.PERIODICITIES, "type": ("period", "day")}.items():
+            if key in options:
+                settled[key] = _word(options[key]) or None
+                if settled[key] not in (None, *choices):
+                    raise Fault(f"This should be one of {', '.join(choices)}.", key)
+        return settled
+
+    @model_validator(mode="after")
+    def _needs_periodicity(self) -> Self:
+        downloads = self.state_type == "period" and expansion.period_group(self) == "download_options"
+        if downloads and not (self.download_options or {}).get("periodicity"):
+            choices = ", ".join(periods.PERIODICITIES)
+            raise Fault(f"A period worker needs one of {choices}.", "download_options", "periodicity")
+        return self
+
+    @property
+    def title(self) -> str:
+        return self.name or self.user_code
+
+    @property
+    def time_limit(self) -> float:
+        return self.timeout_seconds or DEFAULT_TIMEOUT
+
+    @property
+    def stops_on_error(self) -> bool:
+        """What follows an approval must not happen because it was rejected."""
+        return self.on_error == "stop" or (not self.on_error and self.user_code == "approval")
+
+    @property
+    def needs_its_task(self) -> bool:
+        return True
+
+
+class Heading(Lenient):
+    """A definition without its workers."""
+
+    json_schema: str | None = Field(None, alias="$schema")
+    user_code: Name | None = None
+    configuration_code: Name | None = None
+    name: Name
+    schedule: Name | None = Field(None, description="A cron expression.")
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    overlap: bool = Field(False, description="Unless true, runs of this workflow take turns.")
+    params: Options = Field(None, description="Those of a run that is not given its own.")
+
+    @field_validator("schedule")
+    @classmethod
+    def _is_cron(cls, schedule: str | None) -> str | None:
+        if schedule:
+            cron.check(schedule)
+        return schedule and " ".join(schedule.split())
+
+
+class Definition(Heading):
+    """A Bailee workflow."""
+
+    workers: list[WorkerSpec] = Field(min_length=1, max_length=MOST_WORKERS)
+
+    @model_validator(mode="after")
+    def _can_run(self, info: ValidationInfo) -> Self:
+        orders = set()
+        for index, worker in enumerate(self.workers):
+            if worker.order in orders:
+                raise Fault("Another worker has this order too.", "workers", index, "order")
+            orders.add(worker.order)
+        if info.context:  # see `workflows.definition.checks`
+            info.context(self)
+        return self
+
+    @classmethod
+    def whereabouts(cls, data: Any, path: Path) -> str:
+        if path[:1] != ("workers",) or len(path) < 3 or not isinstance(path[1], int):
+            return ""
+        worker = data["workers"][path[1]]
+        name = str(worker.get("name") or worker.get("user_code") or "unnamed")[:80]
+        return f"Worker {str(worker.get('order', path[1] + 1))[:20]} ({name}): "
+
+    @property
+    def in_order(self) -> list[WorkerSpec]:
+        return sorted(self.workers, key=lambda worker: worker.order)
+
+
+def written(spec: Spec, shape: type[Spec] | None = None) -> dict[str, Any]:
+    """The keys that were given, in their clean form; with `shape`, only those that it has."""
+    keys = set(shape.model_fields) if shape else None
+    return spec.model_dump(mode="json", by_alias=True, exclude_unset=True, include=keys)
+
+
+def json_schema() -> dict[str, Any]:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | Definition.model_json_schema()

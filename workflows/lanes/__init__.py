@@ -1,0 +1,1 @@
+"""The job that runs a worker's items, one after another."""

@@ -1,0 +1,204 @@
+"""A lane holds one of a worker's items at a time. Its row of work is `WORKER:NUMBER`.
+
+An item keeps its lane while it waits, backs off or lies interrupted, so a lane that begins looks
+first for an item of its own. The lane that finishes a worker goes straight on to the next.
+"""
+
+import json
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from core import events, live, work
+from core.roles import SYSTEM
+from workflows import kinds
+from workflows.lanes.attempts import Attempts, timed_out
+from workflows.lanes.watchdog import Cause, Stopped, Watchdog
+from workflows.models import Run, RunStatus, Status, Waiting, Worker
+from workflows.services import items, locks, manager, waiting
+from workflows.services.items import Ending, Held, Outcome
+from workflows.tasks.endings import Wait
+from workflows.tasks.log import Log
+
+INTERRUPTED = "Its RQ worker stopped, or lost the database or storage. It went on from its state."
+ANSWERED_FROM_OUTSIDE = (Waiting.APPROVAL, Waiting.CALLBACK)
+
+
+def run_lane(lease: work.Lease) -> None:
+    Lane(lease).work()
+
+
+def give_up(lease: work.Lease, reason: str) -> None:
+    Lane(lease).abandon(Outcome(Ending.ERROR, error=reason, is_final=True))
+
+
+class Lane:
+    def __init__(self, lease: work.Lease) -> None:
+        worker_id, _, number = lease.subject.partition(":")
+        self.lease, self.number, self.log = lease, int(number), Log()
+        self.worker = Worker.objects.select_related("run__organization").get(pk=worker_id)
+        self.run = self.worker.run  # for what never changes; its status comes from `locks.lock`
+        self.attempts = Attempts(self.run, self.worker, lease, self.log)
+        self._has_news = False
+
+    def work(self) -> None:
+        watchdog = Watchdog(self.lease, self._tell_pages, self._last_words)
+        try:
+            with watchdog.watching(), self.log.capturing():
+                item = self._begin()
+                while item:
+                    self._has_news = True
+                    item = self._after(item, self.attempts.make(item, watchdog))
+        except Stopped:
+            self.lease.release()  # a shutdown; if the lease was lost, this raises that
+        finally:
+            live.publish(self.run)
+
+    @transaction.atomic
+    def abandon(self, outcome: Outcome) -> None:
+        """Fail its item and leave. With none, the fault is ours: fail what could never run."""
+        run = self._lock()
+        self.lease.finish()
+        if own := items.held(self.worker, self.number):
+            waiting.settle(self.worker, own[0], outcome)
+        elif self.worker.status == Status.IN_PROGRESS:
+            left = self.worker.items.filter(status=Status.TO_DO)
+            items.move(self.worker, left, Status.ERROR, error=outcome.error)
+        manager.proceed(run, self.worker)
+        live.publish(run)
+
+    @transaction.atomic
+    def _begin(self) -> Held | None:
+        run = self._lock()
+        if own := items.held(self.worker, self.number):
+            self.lease.confirm()
+            return self._take_up(run, own[0])
+        if self.worker.status != Status.IN_PROGRESS:
+            return self._leave()
+        return self._claim(run, None)
+
+    def _take_up(self, run: Run, item: Held) -> Held | None:
+        if run.status != RunStatus.IN_PROGRESS:
+            return self._leave()  # resuming the run wakes it
+        manager.open_lane(run, self.worker)
+        is_due = item.due_at is not None and item.due_at <= timezone.now()
+        if not item.waiting:
+            return self._after_interruption(run, item)
+        if item.waiting == Waiting.RETRY and is_due:
+            return items.begin_again(self.worker, item)
+        if is_due:
+            return self._fail(run, item, timed_out(self.worker, Waiting(item.waiting).label))
+        if item.waiting in (Waiting.RETRY, *ANSWERED_FROM_OUTSIDE):
+            return self._leave(until=item.due_at)
+        items.amend(self.worker, item, waiting="", due_at=None)
+        return item  # the same attempt goes on
+
+    def _after_interruption(self, run: Run, item: Held) -> Held | None:
+        # Once, it may have been a long outage. Twice, the task is hanging with the GIL held.
+        if self.lease.lost_leases > 1 and self._deadline_of(item) < timezone.now():
+            return self._fail(run, item, timed_out(self.worker))
+        record = (item, Outcome(Ending.INTERRUPTED, error=INTERRUPTED))
+        items.step(self.worker, self.number, self.lease, record=record, status=Status.IN_PROGRESS)
+        return items.begin_again(self.worker, item)
+
+    def _after(self, item: Held, outcome: Outcome | Wait) -> Held | None:
+        if isinstance(outcome, Wait):
+            return self._park(item, outcome)
+        self._forgive()
+        is_last = item.position - self.worker.positions.start == self.worker.size - 1
+        record: tuple[Held, Outcome] | None = (item, outcome)
+        if not (is_last or outcome.ending == Ending.ERROR or self.lease.should_give_way):
+            # The usual way: one statement and one commit, beside the other lanes.
+            lane = (self.worker, self.number, self.lease)
+            if following := items.step(*lane, record=record, claim_from=item.position):
+                return following
+            record = None
+        with transaction.atomic():
+            run = self._lock()
+            if outcome.ending == Ending.ERROR:
+                return self._fail(run, item, outcome)
+            if not record and self.worker.status != Status.IN_PROGRESS:
+                return self._leave()
+            return self._claim(run, record)
+
+    def _fail(self, run: Run, item: Held, outcome: Outcome) -> Held | None:
+        self._forgive()
+        if not items.will_retry(self.worker, item, outcome):
+            return self._claim(run, (item, outcome))
+        self.lease.release(delay=items.back_off(self.worker, item, outcome, self.lease))
+        return None
+
+    def _claim(self, run: Run, record: tuple[Held, Outcome] | None) -> Held | None:
+        """Under the run's lock: the first item to do, of this worker or else of the next."""
+        gives_way = self.lease.should_give_way
+        while True:
+            worker = self.worker
+            start = None if gives_way else worker.positions.start
+            if item := items.step(worker, self.number, self.lease, record=record, claim_from=start):
+                if worker.spec.concurrency > 1 and not record:
+                    manager.open_lane(run, worker)
+                return item
+            if not manager.conclude(worker):
+                return self._leave(until=timezone.now() if gives_way else None)
+            if not (following := manager.advance(run)):
+                return self._leave()
+            self.lease.move_on(kinds.lane_of(following.pk, 0))
+            self.worker, self.number, record = following, 0, None
+            self.attempts = Attempts(self.run, following, self.lease, self.log)
+
+    @transaction.atomic
+    def _park(self, item: Held, wait: Wait) -> None:
+        """A person or a collection gets as long as it needs, unless a time-out was asked for."""
+        is_bounded = self.worker.spec.timeout_seconds or wait.waiting == Waiting.CALLBACK
+        due_at = self._deadline_of(item) if is_bounded else None
+        has_moved_on = False
+        if subject := wait.on:  # under its lock, so that its next event finds this item waiting
+            row = type(subject)._default_manager.select_for_update(no_key=True)
+            state = row.values_list(subject.state_field, flat=True).get(pk=subject.pk)
+            has_moved_on = state != getattr(subject, subject.state_field)
+        run = locks.lock(self.run.pk)
+        self._forgive()
+        self._leave(until=timezone.now() if has_moved_on else due_at)
+        asks = run.items.filter(waiting=Waiting.APPROVAL)
+        if wait.waiting == Waiting.APPROVAL and not asks.exists():
+            events.emit("run.waiting", run, actor=SYSTEM)
+        filled = self.attempts.options
+        kept = {"log": self.log.text(), "options": filled and json.loads(filled)}
+        items.amend(self.worker, item, waiting=wait.waiting, due_at=due_at, **kept)
+
+    def _lock(self) -> Run:
+        run, spec = locks.lock(self.run.pk), self.worker.spec
+        self.worker = Worker.objects.raw(_WORKER, [self.worker.pk])[0]
+        self.worker.spec = spec
+        return run
+
+    def _leave(self, *, until: datetime | None = None) -> None:
+        if until:
+            self.lease.release(delay=(until - timezone.now()).total_seconds())
+        else:
+            self.lease.finish()
+
+    def _forgive(self) -> None:
+        """An attempt has ended, so it was not this item that kept killing its RQ worker."""
+        if self.lease.lost_leases or self.lease.attempts:
+            self.lease.confirm(progress=True)
+
+    def _deadline_of(self, item: Held) -> datetime:
+        assert item.started_at
+        return item.started_at + timedelta(seconds=self.worker.spec.time_limit)
+
+    def _tell_pages(self) -> None:
+        """Not for each item, of which there can be thousands a second."""
+        if self._has_news:
+            self._has_news = False
+            live.announce(self.run)
+
+    def _last_words(self, stopped: Stopped) -> None:
+        if stopped.cause == Cause.TIME_OUT:
+            self.abandon(self.attempts.stopped_at(stopped.where))
+        else:
+            self.lease.release()
+
+
+_WORKER = "SELECT * FROM workflows_worker WHERE id = %s"

@@ -1,0 +1,1 @@
+"""Each thing that a person or the system does with workflows. Nothing else writes."""

@@ -1,0 +1,234 @@
+"""What analysts do to a run, a worker or an item. Every door comes here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+
+from core import access, audit, live, states, work
+from core.errors import Invalid, NotFound, WrongState
+from core.models import Actor, User
+from core.roles import SYSTEM
+from workflows import kinds
+from workflows.models import Item, Run, RunStatus, Status, Waiting, Worker
+from workflows.models.statuses import FINISHED, UNDER_WAY, UNFINISHED
+from workflows.services import items, locks, manager, waiting
+from workflows.services.items import Ending, Outcome
+
+LONGEST_NOTE = 10_000
+
+
+@dataclass(frozen=True)
+class Act:
+    """An action's locked run, and the worker and item that it was aimed at, if any."""
+
+    run: Run
+    actor: Actor
+    note: str
+    worker: Worker | None
+    item: Item | None
+
+    @property
+    def details(self) -> dict[str, object]:
+        worker = self.worker and f"{self.worker.order} ({self.worker})"
+        given = {"worker": worker, "item": self.item and self.item.key, "note": self.note}
+        return {name: value for name, value in given.items() if value}
+
+    @property
+    def workers(self) -> list[Worker]:
+        return [self.worker] if self.worker else list(self.run.workers.all())
+
+    def items_of(self, worker: Worker) -> QuerySet[Item]:
+        return Item.objects.filter(pk=self.item.pk) if self.item else worker.items
+
+    def refuse(self, verb: str, why: str) -> WrongState:
+        noun = "item" if self.item else "worker" if self.worker else "run"
+        return WrongState(f"You cannot {verb} this {noun}: {why}.")
+
+
+@transaction.atomic
+def perform(
+    run: Run,
+    action: str,
+    *,
+    actor: Actor,
+    worker: int | None = None,
+    item: UUID | None = None,
+    note: str = "",
+) -> Run:
+    """`action` is a key of ACTIONS. `worker` is an order."""
+    run = locks.lock(access.get(Run, actor, pk=run.pk).pk)
+    if len(note) > LONGEST_NOTE:
+        raise Invalid({"note": f"It can be at most {LONGEST_NOTE:,} characters."})
+    act = Act(run, actor, note.strip(), *_aim(run, worker, item))
+    if action in OF_THE_WHOLE_RUN:
+        if act.worker:
+            raise Invalid({"item" if item else "worker": f"You can {action} only a whole run."})
+        states.apply(run, action, actor=actor, details=act.details)
+    elif run.status == RunStatus.CANCELLED:
+        raise act.refuse(action, "the run was cancelled")
+    else:
+        audit.record(run, action, actor=actor, details=act.details)
+    ACTIONS[action](act)
+    live.publish(run)
+    return run
+
+
+def available(run: Run, workers: Sequence[Worker], *, approvals: bool) -> list[str]:
+    """The actions that an analyst can take on the whole run now."""
+    found = set(states.allowed(run, User(role="analyst")))
+    if run.status != RunStatus.CANCELLED:
+        found |= {"approve", "reject"} if approvals else set()
+        found |= {"restart"} if any(worker.status == Status.ERROR for worker in workers) else set()
+        found |= {"redo"} if any(worker.is_stale for worker in workers) else set()
+    return [name for name in ACTIONS if name in found]
+
+
+def _pause(act: Act) -> None:
+    """Items that are running finish, and their lanes then find that they may claim no more."""
+
+
+def _resume(act: Act) -> None:
+    if act.run.status == RunStatus.TO_DO:
+        return manager.offer_turn(act.run)
+    running = list(act.run.workers.filter(status=Status.IN_PROGRESS))
+    for worker in running:
+        for item in items.held(worker):
+            work.wake(kinds.LANE, kinds.lane_of(worker.pk, item.lane))
+    return manager.proceed(act.run, *running)
+
+
+def _cancel(act: Act) -> None:
+    for worker in act.run.workers.filter(status=Status.IN_PROGRESS):
+        items.interrupt(worker, f"{act.actor} cancelled the run.")
+        if not manager.conclude(worker):
+            states.apply(worker, "reopen", actor=SYSTEM)
+    manager.offer_turn(act.run)
+
+
+def _restart(act: Act) -> None:
+    """Do again what failed, from its saved state. What was skipped, only if it is named."""
+    restarted = []
+    for worker in act.workers:
+        unskip = act.item or (act.worker and worker.status == Status.SKIP)
+        wanted = [Status.ERROR, Status.SKIP] if unskip else [Status.ERROR]
+        failed = act.items_of(worker).filter(status__in=wanted)
+        moved = items.move(worker, failed, Status.TO_DO, **_restarted_by(act.actor))
+        if not act.item and worker.status in wanted and not (worker.size and worker.is_listed):
+            worker.is_listed, moved = False, True  # it is listed again when it starts
+        if moved:
+            restarted.append(worker)
+            if worker.status in FINISHED:
+                states.apply(worker, "reopen", actor=SYSTEM)
+    if not restarted:
+        why = f"its status is {act.item.status}" if act.item else "nothing in it has failed"
+        raise act.refuse("restart", why)
+    _mark_stale(act.run, after=restarted[0])
+    _go_on(act, restarted)
+
+
+def _redo(act: Act) -> None:
+    """Everything afresh from a worker on; if none is named, from the first that is stale."""
+    if act.item:
+        raise Invalid({"item": "Name the worker to redo from, not an item."})
+    if not (first := act.worker or act.run.workers.filter(is_stale=True).first()):
+        raise act.refuse("redo", "no worker is stale, so name the one to redo from")
+    for worker in act.run.workers.filter(order__gte=first.order):
+        items.interrupt(worker, f"{act.actor} had it redone.")
+        afresh = {"round": F("round") + 1, "state": None, "subject": None, "result": None}
+        items.move(worker, worker.items, Status.TO_DO, failures=0, error="", **afresh)
+        worker.is_stale = False
+        worker.is_listed &= bool(worker.size) and worker.spec.state_type != "files"
+        states.apply(worker, "reopen", actor=SYSTEM)
+    _go_on(act, [])
+
+
+def _skip(act: Act) -> None:
+    if not (worker := act.worker):
+        raise Invalid({"worker": "Name the worker or the item to skip."})
+    if (status := (act.item or worker).status) not in [*UNFINISHED, Status.ERROR]:
+        raise act.refuse("skip", f"its status is {status}")
+    cause = f"Skipped by {act.actor}."
+    items.interrupt(worker, cause, only=act.item and act.item.pk)
+    left = act.items_of(worker).filter(status__in=[Status.TO_DO, Status.ERROR])
+    items.move(worker, left, Status.SKIP, error=cause)
+    if not act.item:
+        worker.error = ""
+    if worker.size and (worker.is_listed or act.item):
+        return _go_on(act, [worker])
+    states.apply(worker, "conclude", actor=SYSTEM, outcome=Status.SKIP)
+    return _go_on(act, [])
+
+
+def _approve(act: Act) -> None:
+    result = items.as_json({"approved_by": str(act.actor), "note": act.note}, "The note")
+    _answer(act, "approve", Outcome(Ending.SUCCESS, result=result))
+
+
+def _reject(act: Act) -> None:
+    cause = f"Rejected by {act.actor}{': ' if act.note else '.'}{act.note}"
+    _answer(act, "reject", Outcome(Ending.ERROR, error=cause, is_final=True))
+
+
+OF_THE_WHOLE_RUN = ("pause", "resume", "cancel")
+ACTIONS: dict[str, Callable[[Act], None]] = {
+    action.__name__.lstrip("_"): action
+    for action in (_approve, _reject, _restart, _redo, _skip, _pause, _resume, _cancel)
+}
+
+
+def _aim(run: Run, order: int | None, item_id: UUID | None) -> tuple[Worker | None, Item | None]:
+    if item_id:
+        if not (item := run.items.select_related("worker").filter(pk=item_id).first()):
+            raise NotFound("This run has no such item.")
+        if order not in (None, item.worker.order):
+            raise Invalid({"worker": f"That item belongs to worker {item.worker.order}."})
+        return item.worker, item
+    if order is None:
+        return None, None
+    if not (worker := run.workers.filter(order=order).first()):
+        raise NotFound(f"This run has no worker {order}.")
+    return worker, None
+
+
+def _answer(act: Act, verb: str, outcome: Outcome) -> None:
+    asked = [
+        (worker, item)
+        for worker in act.workers
+        if worker.status == Status.IN_PROGRESS
+        for item in items.held(worker)
+        if item.waiting == Waiting.APPROVAL and (not act.item or act.item.pk == item.id)
+    ]
+    if not asked:
+        raise act.refuse(verb, "nothing in it is waiting for approval")
+    for worker, item in asked:
+        waiting.settle(worker, item, outcome)
+    if redone := act.run.workers.filter(status__in=UNFINISHED, order__lt=worker.order).first():
+        _mark_stale(act.run, after=redone)  # the answer came before the output that it is about
+    answered = act.run.workers.filter(pk__in=[worker.pk for worker, _ in asked])
+    manager.proceed(act.run, *answered)
+
+
+def _restarted_by(actor: Actor) -> dict[str, object]:
+    return {"failures": 0, "error": "", "restarted_by": actor if isinstance(actor, User) else None}
+
+
+def _mark_stale(run: Run, *, after: Worker) -> None:
+    """Of the later workers, those that have used its output. An open question has not."""
+    later = list(run.workers.filter(order__gt=after.order).exclude(started_at=None))
+    for worker, counts in zip(later, items.counts(later), strict=True):
+        asks = worker.spec.user_code == "approval"
+        used = counts[Status.SUCCESS] or counts[Status.ERROR]
+        found_too_little = worker.spec.state_type == "files" and worker.is_listed
+        if used or found_too_little or (counts[Status.IN_PROGRESS] and not asks):
+            Worker.objects.filter(pk=worker.pk).update(is_stale=True, unwritten=True)
+
+
+def _go_on(act: Act, changed: Sequence[Worker]) -> None:
+    if act.run.status not in UNDER_WAY:
+        states.apply(act.run, "reopen", actor=act.actor)
+        manager.offer_turn(act.run)
+    fresh = act.run.workers.filter(pk__in=[worker.pk for worker in changed])
+    manager.proceed(act.run, *fresh)

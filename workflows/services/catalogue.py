@@ -1,0 +1,69 @@
+"""Every task that a definition can name: those written in Python, and those mapped to a URL."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+
+from core import access, audit, keys
+from core.definitions import Spec
+from core.errors import Invalid
+from core.models import Actor
+from core.outbound import signatures
+from core.outbound.addresses import origin
+from core.outbound.errors import Refused
+from core.roles import ADMINS
+from core.validation import save_valid
+from workflows.definition.checks import Checks
+from workflows.definition.spec import Definition
+from workflows.models import UrlTask
+from workflows.tasks.registry import TASKS
+
+
+def shapes() -> dict[str, type[Spec] | None]:
+    """The name of each task, with the shape of its options if it has declared one."""
+    mapped = dict.fromkeys(UrlTask.objects.order_by("name").values_list("name", flat=True))
+    return mapped | {name: task.options for name, task in TASKS.items()}
+
+
+def checks(*, draft: bool = False, params: Mapping[str, Any] | None = None) -> Checks:
+    return Checks(shapes(), allow_unknown_tasks=draft, params=params)
+
+
+def unmapped(definition: Definition) -> list[str]:
+    named = {worker.user_code for worker in definition.workers} - TASKS.keys()
+    return sorted(named - shapes().keys()) if named else []
+
+
+@transaction.atomic
+def map_task(*, actor: Actor, name: str, url: str) -> UrlTask:
+    """Show its `secret` once, to whoever mapped it."""
+    access.require(actor, ADMINS, "map tasks")
+    if name in TASKS:
+        raise Invalid({"name": "A task written in Python has this name."})
+    task = UrlTask(name=name)
+    task.ciphertext = keys.encrypt(signatures.new_secret().encode(), owner=task.pk)
+    return _point(task, url, "create", actor)
+
+
+@transaction.atomic
+def move_task(task: UrlTask, *, actor: Actor, url: str) -> UrlTask:
+    return _point(access.lock(task, actor), url, "change", actor)
+
+
+@transaction.atomic
+def unmap_task(task: UrlTask, *, actor: Actor) -> None:
+    task = access.lock(task, actor)
+    audit.record(task, "delete", actor=actor)
+    task.delete()
+
+
+def _point(task: UrlTask, url: str, action: str, actor: Actor) -> UrlTask:
+    try:
+        where = origin(url)
+    except Refused as error:
+        raise Invalid({"url": str(error)}) from None
+    task.url = url
+    save_valid(task)
+    audit.record(task, action, actor=actor, details={"origin": where})  # a path can be a secret
+    return task

@@ -1,0 +1,240 @@
+"""The one place where an item changes. They are many, so this is SQL and no state machine."""
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from importlib.resources import files
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from django.db import connection
+from django.db.models import Count, F, QuerySet
+from django.db.models.functions import Now
+
+from core import work
+from workflows import kinds
+from workflows.definition.expansion import Planned
+from workflows.models import Attempt, Item, Status, Tally, Waiting, Worker
+from workflows.services import locks
+
+LARGEST_VALUE = 1 << 20  # a result, a saved state, filled-in options
+Ending = Attempt.Ending
+Counts = dict[str, int]
+
+_NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")
+_COPY_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
+
+
+class Held(msgspec.Struct):
+    """An item that is in progress, as light as a lane needs it."""
+
+    id: UUID
+    position: int
+    key: str
+    date_from: date | None
+    date_to: date | None
+    portfolio: str | None
+    file: str | None
+    attempts: int
+    failures: int
+    round: int
+    state: Any
+    subject: UUID | None
+    restarted_by_id: UUID | None
+    lane: int
+    started_at: datetime | None
+    log: str
+    waiting: str
+    due_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an attempt ended. `result` and `options` come from `as_json`."""
+
+    ending: str
+    result: str | None = None
+    error: str = ""
+    traceback: str = ""
+    log: str | None = None  # None: as it was last saved
+    options: str | None = None
+    is_final: bool = False  # an error that is not tried again
+
+
+_decode = msgspec.json.Decoder(Held).decode
+
+
+def install_step() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(files(__package__).joinpath("step.sql").read_text())
+
+
+def as_json(value: Any, what: str) -> str:
+    """Raises ValueError, naming `what`, for a value that cannot be kept."""
+    try:
+        encoded = msgspec.json.encode(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"{what} cannot be written as JSON: {error}.") from None
+    if len(encoded) > LARGEST_VALUE:
+        raise ValueError(f"{what} is larger than {LARGEST_VALUE >> 20} MiB. Put it in a file.")
+    if b"\\u0000" in encoded and _NUL.search(encoded):
+        raise ValueError(f"{what} holds a NUL character.")
+    return encoded.decode()
+
+
+# What a lane does
+
+
+def step(
+    worker: Worker,
+    lane: int,
+    lease: work.Lease | None,
+    *,
+    record: tuple[Held, Outcome] | None = None,
+    status: str | None = None,
+    claim_from: int | None = None,
+) -> Held | None:
+    """Record an attempt, then claim the first item to do from a position on. See step.sql.
+
+    The recorded item takes `status`, or else that of its outcome.
+    """
+    recorded: Sequence[object] = [None] * 8
+    if record:
+        item, end = record
+        recorded = [item.id, status or end.ending, end.ending, end.options]
+        recorded += [end.result, end.error, end.traceback, end.log]
+    arguments = [locks.key_of(worker.run_id), worker.run_id, worker.pk, lane]
+    arguments += [lease and lease.id, lease and lease.token, claim_from, worker.positions.stop]
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT workflows_step({'%s,' * 15}%s)", [*arguments, *recorded])
+        (claimed,) = cursor.fetchone()
+    if claimed == "lost":
+        raise work.LeaseLost
+    return _decode(claimed) if claimed else None
+
+
+def held(worker: Worker, lane: int | None = None) -> list[Held]:
+    """The worker's items that are in progress, or the one in a lane."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """
+            SELECT row_to_json(item)::text FROM workflows_item AS item
+            WHERE worker_id = %s AND lane BETWEEN coalesce(%s, 0) AND coalesce(%s, 1000000)
+            """,
+            [worker.pk, lane, lane],
+        )
+        return [_decode(row) for (row,) in cursor.fetchall()]
+
+
+def will_retry(worker: Worker, item: Held, outcome: Outcome) -> bool:
+    failed = outcome.ending == Ending.ERROR and not outcome.is_final
+    return failed and item.failures < worker.spec.retries
+
+
+def back_off(worker: Worker, item: Held, outcome: Outcome, lease: work.Lease | None) -> float:
+    """Record a failure that will be tried again. Returns the seconds until then."""
+    delay = work.backoff(item.failures + 1)
+    step(worker, item.lane, lease, record=(item, outcome), status=Status.IN_PROGRESS)
+    amend(worker, item, waiting=Waiting.RETRY, due_at=Now() + timedelta(seconds=delay))
+    return delay
+
+
+def begin_again(worker: Worker, item: Held) -> Held:
+    """Open the next attempt at an item that has kept its lane."""
+    values = {"attempts": F("attempts") + 1, "started_at": Now(), "error": ""}
+    amend(worker, item, waiting="", due_at=None, **values)
+    return held(worker, item.lane)[0]
+
+
+def amend(worker: Worker, item: Held, **values: Any) -> None:
+    """Change anything of a held item but its status. Hold the run's lock, or a share of it."""
+    if not Item.objects.filter(pk=item.id, lane=item.lane).update(**values):
+        raise work.LeaseLost
+    if not Tally.objects.filter(worker=worker, lane=item.lane).update(unwritten=True):
+        Tally.objects.create(worker=worker, lane=item.lane)
+
+
+# What is done under the run's lock
+
+
+def create(listings: Iterable[tuple[Worker, Iterable[Planned], str]]) -> None:
+    """Each listing is a worker, its items and their status. Count any that are not to do."""
+    rows = io.StringIO()
+    for worker, planned, status in listings:
+        start = f"{worker.run_id}\t{worker.pk}\t{status}"
+        for position, item in zip(worker.positions, planned, strict=False):
+            cells = ("\\N" if cell is None else str(cell).translate(_COPY_ESCAPES) for cell in item)
+            print(start, position, *cells, sep="\t", file=rows)
+    rows.seek(0)
+    columns = ", ".join(["run_id", "worker_id", "status", "position", *Planned._fields])
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        cursor.copy_expert(f"COPY workflows_item ({columns}) FROM STDIN", rows)
+
+
+def relist(worker: Worker, planned: Sequence[Planned]) -> None:
+    """Give a worker the items that it has now. One whose file has gone stays, for its attempts."""
+    if not worker.size:
+        create([(worker, planned, Status.TO_DO)])
+        worker.size = len(planned)
+        return
+    known = set(worker.items.values_list("key", flat=True))
+    gone = known.difference(item.key for item in planned)
+    create([(worker, [item for item in planned if item.key not in known], Status.TO_DO)])
+    worker.items.filter(key__in=gone).update(status=Status.SKIP, error="Its file has gone.")
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """
+            UPDATE workflows_item AS item SET position = %s + sorted.rank - 1 FROM (
+                SELECT id, row_number() OVER (ORDER BY key COLLATE "C") AS rank
+                FROM workflows_item WHERE run_id = %s AND worker_id = %s
+            ) AS sorted WHERE item.id = sorted.id
+            """,
+            [worker.positions.start, worker.run_id, worker.pk],
+        )
+    worker.size = len(planned) + len(gone)
+    recount(worker)
+
+
+def interrupt(worker: Worker, cause: str, *, only: UUID | None = None) -> None:
+    """Put the items in progress back to do. Their lanes lose their leases, which stops them."""
+    for item in held(worker):
+        if only in (None, item.id):
+            work.cancel(kinds.lane_of(worker.pk, item.lane), kinds.LANE)
+            outcome = Outcome(Ending.INTERRUPTED, error=cause)
+            step(worker, item.lane, None, record=(item, outcome), status=Status.TO_DO)
+
+
+def move(worker: Worker, items: QuerySet[Item], status: Status, **values: Any) -> int:
+    """Change the status of those of `items` that are not in progress. Returns how many."""
+    moved = items.exclude(status=Status.IN_PROGRESS).update(status=status, **values)
+    if moved:
+        recount(worker)
+    return moved
+
+
+def recount(worker: Worker) -> None:
+    found = worker.items.exclude(status=Status.TO_DO).values_list("status").annotate(Count("pk"))
+    columns = {status.replace("-", "_"): number for status, number in found}
+    worker.tallies.all().delete()
+    Tally.objects.create(worker=worker, lane=0, **columns)
+
+
+def counts(workers: Sequence[Worker]) -> list[Counts]:
+    """For each worker, the number of its items in each status."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """
+            SELECT worker_id, sum(in_progress), sum(success), sum(error), sum(skip)
+            FROM workflows_tally WHERE worker_id = ANY(%s) GROUP BY worker_id
+            """,
+            [[worker.pk for worker in workers]],
+        )
+        begun = {worker_id: numbers for worker_id, *numbers in cursor.fetchall()}
+    found = [(worker.size, begun.get(worker.pk, [0] * 4)) for worker in workers]
+    return [dict(zip(_STATUSES, [size - sum(rest), *rest], strict=True)) for size, rest in found]
+
+
+_STATUSES = Status.values

@@ -1,0 +1,149 @@
+"""Starts runs and workers, and copies statuses upward. It never waits for one.
+
+Call these with the run from `locks.lock`.
+"""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models.functions import Now
+
+from core import states, work
+from core.definitions import Fault
+from core.models import Work
+from core.roles import SYSTEM
+from workflows import kinds
+from workflows.definition import expansion
+from workflows.definition.expansion import MOST_ITEMS, Planned
+from workflows.models import Run, RunStatus, Status, Worker
+from workflows.models.statuses import outcome
+from workflows.services import files, items, locks
+
+
+@transaction.atomic
+def give_turn(lease: work.Lease) -> None:
+    """Start the longest-waiting run of a line, unless another has the turn."""
+    line = Run.objects.filter(line=lease.subject)
+    first = line.filter(status=RunStatus.TO_DO).order_by("created_at").first()
+    if not first or line.filter(has_turn=True).exists():
+        return lease.finish()
+    run = locks.lock(first.pk)
+    if run.status != RunStatus.TO_DO:  # paused or cancelled just now
+        return lease.release()
+    lease.finish()
+    states.apply(run, "start", actor=SYSTEM)
+    return proceed(run)
+
+
+def offer_turn(run: Run) -> None:
+    work.add(kinds.TURN, run.line)
+
+
+def proceed(run: Run, *changed: Worker) -> None:
+    """After a change to some workers' items, do whatever follows."""
+    for worker in changed:
+        if not conclude(worker):
+            open_lane(run, worker)
+    if started := advance(run):
+        open_lane(run, started)
+
+
+def conclude(worker: Worker) -> bool:
+    """Copy its items' statuses up to a worker, if none is left to run."""
+    if not worker.is_listed:
+        return False
+    if not (status := outcome(items.counts([worker])[0], allow_empty=worker.spec.allow_empty)):
+        return False
+    states.apply(worker, "conclude", actor=SYSTEM, outcome=status)
+    return True
+
+
+def advance(run: Run) -> Worker | None:
+    """Start the next worker if its time has come, and return it. With none left, end the run."""
+    while run.status == RunStatus.IN_PROGRESS:
+        worker = _first_not_passed_over(run.pk)
+        if not worker or worker.status == Status.ERROR:
+            _end(run)
+            break
+        if worker.status == Status.IN_PROGRESS:
+            break
+        if _start(run, worker):
+            return worker
+    return None
+
+
+def open_lane(run: Run, worker: Worker) -> None:
+    """Queue one more lane, if there is room and work for it.
+
+    Each lane calls this as it begins. So a worker spreads over every free RQ worker, yet never
+    fills the queue with lanes that other runs would have to wait behind.
+    """
+    if run.status != RunStatus.IN_PROGRESS or worker.status != Status.IN_PROGRESS:
+        return
+    lanes = [kinds.lane_of(worker.pk, number) for number in range(worker.spec.concurrency)]
+    open_ = Work.objects.filter(kind=kinds.LANE, subject__in=lanes)
+    if open_.filter(token=None, not_before__lte=Now()).exists():
+        return
+    taken = {kinds.lane_of(worker.pk, item.lane) for item in items.held(worker)}
+    taken.update(open_.values_list("subject", flat=True))
+    free = [lane for lane in lanes if lane not in taken]
+    if free and items.counts([worker])[0][Status.TO_DO]:
+        work.wake(kinds.LANE, free[0])
+
+
+def listing(run: Run, worker: Worker) -> expansion.Calendar | Sequence[Planned]:
+    """The items that a worker would have if it started now. Raises `Fault`."""
+    planned: expansion.Calendar | Sequence[Planned]
+    if worker.spec.state_type == "files":
+        folder = expansion.input_path(worker.spec, run.params)
+        paths = files.under(run.organization_id, folder).values_list("path", flat=True)
+        planned = [Planned(path, file=path) for path in paths[: MOST_ITEMS + 1]]
+    else:
+        planned = expansion.plan(worker.spec, today=run.today, params=run.params)
+    if len(planned) > MOST_ITEMS:
+        raise Fault(f"It has more than {MOST_ITEMS:,} items.")
+    return planned
+
+
+def _first_not_passed_over(run_id: UUID) -> Worker | None:
+    found = Worker.objects.raw(
+        """
+        SELECT * FROM workflows_worker WHERE run_id = %s
+            AND (status IN ('to-do', 'in-progress') OR status = 'error' AND stops_on_error)
+        ORDER BY "order" LIMIT 1
+        """,
+        [run_id],
+    )
+    return next(iter(found), None)
+
+
+def _start(run: Run, worker: Worker) -> bool:
+    """Whether it has items to run. One that was listed before now has, or it would have ended."""
+    if worker.is_listed:
+        states.apply(worker, "start", actor=SYSTEM)
+        return True
+    try:
+        if not (planned := list(listing(run, worker))) and not worker.spec.allow_empty:
+            raise Fault(f"It has no items: {_lack_of(run, worker)}. Set allow_empty to allow that.")
+        items.relist(worker, planned)
+    except Fault as fault:
+        worker.error = f"{'.'.join(map(str, fault.path))}: {fault}".removeprefix(": ")
+        states.apply(worker, "conclude", actor=SYSTEM, outcome=Status.ERROR)
+        return False
+    worker.is_listed = True
+    states.apply(worker, "start", actor=SYSTEM)
+    return not conclude(worker)
+
+
+def _lack_of(run: Run, worker: Worker) -> str:
+    if worker.spec.state_type != "files":
+        return "the list of portfolios is empty"
+    return f"there is no file under /{expansion.input_path(worker.spec, run.params)}"
+
+
+def _end(run: Run) -> None:
+    statuses = set(run.workers.values_list("status", flat=True))
+    if Status.IN_PROGRESS not in statuses:  # as a later one can be, after a restart
+        states.apply(run, "fail" if Status.ERROR in statuses else "finish", actor=SYSTEM)
+        offer_turn(run)

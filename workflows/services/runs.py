@@ -1,0 +1,119 @@
+"""Starting a run, which freezes its definition."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from core import access, audit, definitions, events
+from core.definitions import Fault
+from core.errors import Invalid, WrongState
+from core.models import Actor, Organization, User
+from core.roles import STAFF
+from workflows.definition.dropped import StateDefinition, WorkerState
+from workflows.definition.spec import Definition, Heading, WorkerSpec, written
+from workflows.models import Run, RunStatus, Status, Worker, Workflow
+from workflows.models.statuses import UNDER_WAY
+from workflows.services import catalogue, items, manager
+
+LARGEST_PARAMS = 256 << 10
+
+
+@transaction.atomic
+def start(
+    workflow: Workflow,
+    *,
+    actor: Actor,
+    params: Mapping[str, Any] | None = None,
+    parent: Run | None = None,
+) -> Run:
+    access.require(actor, STAFF, "run workflows")
+    workflow = access.get(Workflow, actor, pk=workflow.pk)
+    if workflow.is_draft:
+        raise WrongState("This workflow is a draft. Map its tasks and save it first.")
+    if len(json.dumps(params)) > LARGEST_PARAMS:
+        raise Invalid({"params": f"They can be at most {LARGEST_PARAMS >> 10} KiB."})
+    checks = catalogue.checks(params=params or {})
+    definition = definitions.validate(Definition, json.loads(workflow.definition_json), checks)
+    owner = workflow.organization
+    return create(definition, owner, actor=actor, params=params, workflow=workflow, parent=parent)
+
+
+def create(
+    definition: Definition,
+    organization: Organization,
+    *,
+    actor: Actor,
+    params: Mapping[str, Any] | None = None,
+    workflow: Workflow | None = None,
+    slot: datetime | None = None,
+    parent: Run | None = None,
+    file_name: str = "",
+) -> Run:
+    """The statuses of a state file are honoured. A worker that cannot be listed fails in turn."""
+    status = definition.status if isinstance(definition, StateDefinition) else RunStatus.TO_DO
+    run = Run(
+        organization=organization,
+        workflow=workflow,
+        name=definition.name,
+        heading_json=json.dumps(written(definition, Heading)),
+        params={**(definition.params or {}), **(params or {})},
+        slot=slot,
+        started_by=actor if isinstance(actor, User) else None,
+        parent=parent,
+        file_name=file_name,
+        status=RunStatus.TO_DO if status == RunStatus.IN_PROGRESS else status,
+    )
+    run.line = workflow.pk if workflow and not definition.overlap else run.pk
+    run.finished_at = None if run.status in UNDER_WAY else run.created_at
+    _insert(run)
+    _add_workers(run, definition)
+    audit.record(run, "create", actor=actor, to_state=run.status)
+    events.emit(f"run.{run.status}", run, actor=actor)
+    manager.offer_turn(run)
+    return run
+
+
+def _insert(run: Run) -> None:
+    if not run.file_name:
+        codes = [run.heading.configuration_code or "bailee", run.heading.user_code or "workflow"]
+        plain = [re.sub(r"^\.|[^A-Za-z0-9._-]", "_", code)[:80] for code in codes]
+        stem = f"{':'.join(plain)}-{run.created_at:%Y%m%d%H%M%S}"
+        with suppress(IntegrityError), transaction.atomic():
+            run.file_name = f"{stem}.json"
+            return run.save(force_insert=True)
+        run.file_name = f"{stem}-{run.pk.hex[:12]}.json"  # not the first of its second
+    return run.save(force_insert=True)
+
+
+def _add_workers(run: Run, definition: Definition) -> None:
+    workers, listings = [], []
+    for spec in definition.in_order:
+        has_ended = isinstance(spec, WorkerState) and not spec.needs_its_task
+        worker = Worker(
+            organization=run.organization,
+            run=run,
+            order=spec.order,
+            name=spec.title,
+            spec_json=json.dumps(written(spec, WorkerSpec)),
+            stops_on_error=spec.stops_on_error,
+            status=getattr(spec, "status") if has_ended else Status.TO_DO,  # noqa: B009
+        )
+        workers.append(worker)
+        worker.spec = spec
+        if spec.state_type != "files":  # which are listed when it starts
+            with suppress(Fault):
+                planned = manager.listing(run, worker)
+                worker.size, worker.is_listed = len(planned), bool(planned)
+                listings.append((worker, planned, worker.status))
+        if worker.status == Status.ERROR:
+            worker.error = "Its state file says that it had failed."
+    Worker.objects.bulk_create(workers)
+    items.create(listings)
+    for worker, _, status in listings:
+        if status != Status.TO_DO:
+            items.recount(worker)

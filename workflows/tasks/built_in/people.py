@@ -1,0 +1,47 @@
+"""The tasks that turn to a person."""
+
+from django.db import transaction
+from pydantic import Field
+
+from core import accounts, mail
+from workflows.definition.spec import Lenient, Name
+from workflows.models import Waiting
+from workflows.services import notices
+from workflows.tasks import Fail, RunningItem, task
+from workflows.tasks.built_in.options import Addresses
+from workflows.tasks.endings import Wait
+
+
+class ApprovalOptions(Lenient):
+    message: str | None = Field(None, description="What the analyst is asked.")
+
+
+class NotifyOptions(Lenient):
+    to: Addresses | None = Field(None, description="Unless given, the organisation's analysts.")
+    subject: Name | None = Field(None, description="Unless given, the workflow's name.")
+    message: str | None = None
+
+
+@task("approval", options=ApprovalOptions)
+def approval(item: RunningItem) -> None:
+    """Wait until an analyst approves or rejects."""
+    item.options(ApprovalOptions)
+    raise Wait(Waiting.APPROVAL)
+
+
+@task("notify", options=NotifyOptions)
+def notify(item: RunningItem) -> dict[str, object]:
+    """Send an email."""
+    options, run = item.options(NotifyOptions), item.run
+    if "to" not in item.state:
+        if not (to := sorted(set(map(str, options.to or accounts.analysts_of(run.organization))))):
+            raise Fail(f"There is nobody to tell: {run.organization} has no analyst.")
+        with transaction.atomic():
+            item.save_state(to=to)  # with the messages, so that they go once
+            mail.send(
+                to=to,
+                subject=options.subject or run.name,
+                paragraphs=(options.message or f"{run} has reached {item.worker}.").split("\n\n"),
+                button=None if options.to else notices.button_to(run),
+            )
+    return {"to": item.state["to"]}

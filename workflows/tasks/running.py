@@ -1,0 +1,150 @@
+"""The item as its task sees it. Whatever it writes is conditional on the lane's lease."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import IO, Any, BinaryIO, TypeVar
+
+from django.db import transaction
+
+from core import definitions, storage, work
+from core.definitions import Spec
+from core.errors import Invalid
+from core.models import Actor, User
+from core.roles import SYSTEM
+from core.states import StateMachine
+from workflows.definition.paths import clean_path
+from workflows.models import File, Run, Secret, Worker
+from workflows.services import files, items, locks
+from workflows.services.items import Held
+from workflows.tasks.endings import Fail
+from workflows.tasks.log import Log
+from workflows.tasks.payloads import payload_of
+
+Shape = TypeVar("Shape", bound=Spec)
+
+
+@dataclass
+class RunningItem:
+    """Tasks of your own need only `payload`, `state`, `save_state`, `files`, `secret` and `log`."""
+
+    run: Run
+    worker: Worker
+    held: Held
+    filled_options: str | None
+    _lease: work.Lease
+    _log: Log
+    has_read_a_secret: bool = False
+
+    @cached_property
+    def payload(self) -> dict[str, Any]:
+        options = self.filled_options and json.loads(self.filled_options)
+        return payload_of(self.run, self.worker, self.held, options)
+
+    @property
+    def state(self) -> Any:
+        """What `save_state` last stored, in this attempt or an earlier one. At first it is {}."""
+        if self.held.state is None:
+            self.held.state = {}
+        return self.held.state
+
+    def save_state(self, state: Any = None, /, **values: Any) -> None:
+        """Replace the state, with a value or with keywords. It is durable when this returns."""
+        state = json.loads(items.as_json(values if state is None else state, "The state"))
+        self._write(state=state, log=self._log.text())
+        self.held.state = state
+
+    @property
+    def attempt(self) -> int:
+        return self.held.attempts
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same for each attempt and after a restart. It changes when the item is redone."""
+        return f"{self.held.id}-{self.held.round}"
+
+    @cached_property
+    def files(self) -> "FileArea":
+        return FileArea(self.run, self._lease)
+
+    def secret(self, name: str) -> str:
+        if not (secret := Secret.objects.filter(organization=self.run.organization, name=name)):
+            raise Fail(f"{self.run.organization} has no secret named {name}.")
+        self._log.hide(value := secret[0].value)
+        self.has_read_a_secret = True
+        return value
+
+    def log(self, *values: object) -> None:
+        print(*values, file=self._log)
+
+    def options(self, shape: type[Shape]) -> Shape:
+        try:
+            return definitions.validate(shape, self.payload["options"] or {}, self.worker.spec)
+        except Invalid as error:
+            raise Fail(f"The options cannot be used. {error}", retry=False) from None
+
+    # For the built-in tasks
+
+    @property
+    def actor(self) -> Actor:
+        """Whoever started the run asks for what it begins, so a second analyst stays a second."""
+        return self.run.started_by or SYSTEM
+
+    @property
+    def restarted_by(self) -> User | None:
+        return User.objects.filter(pk=self.held.restarted_by_id).first()
+
+    def began(self, subject: StateMachine) -> None:
+        """Call it in the transaction that makes `subject`, so that no attempt makes another."""
+        self._write(subject=subject.pk)
+        self.held.subject = subject.pk
+
+    @transaction.atomic
+    def _write(self, **values: Any) -> None:
+        locks.share(self.run.pk)
+        self._lease.confirm()
+        items.amend(self.worker, self.held, **values)
+
+
+class FileArea:
+    """The files of the run's organisation. A missing one raises FileNotFoundError."""
+
+    def __init__(self, run: Run, lease: work.Lease) -> None:
+        self._organization, self._lease = run.organization, lease
+
+    def list(self, folder: str = "") -> list[str]:
+        found = files.under(self._organization.pk, clean_path(folder))
+        return list(found.values_list("path", flat=True))
+
+    def exists(self, path: str) -> bool:
+        return self._find(path) is not None
+
+    def open(self, path: str) -> BinaryIO:
+        """For reading."""
+        return storage.open_file(self._get(path).stored_name)
+
+    def read(self, path: str) -> bytes:
+        return storage.read(self._get(path).stored_name)
+
+    def write(self, path: str, content: bytes | str | IO[bytes]) -> None:
+        """Add or replace a file, whole or not at all."""
+        files.put(
+            actor=SYSTEM,
+            organization=self._organization,
+            path=path,
+            content=content.encode() if isinstance(content, str) else content,
+            fence=self._lease.confirm,
+        )
+
+    @transaction.atomic
+    def delete(self, path: str) -> None:
+        self._lease.confirm()
+        files.delete(self._get(path), actor=SYSTEM)
+
+    def _find(self, path: str) -> File | None:
+        return File.objects.filter(organization=self._organization, path=clean_path(path)).first()
+
+    def _get(self, path: str) -> File:
+        if not (file := self._find(path)):
+            raise FileNotFoundError(f"The file area has no file {path}.")
+        return file

@@ -1,0 +1,53 @@
+"""Tasks that an admin has mapped to a URL."""
+
+import json
+from functools import cache
+from http import HTTPStatus
+
+import msgspec
+from django.conf import settings
+
+from core.outbound.client import Client
+from core.outbound.errors import OutboundError
+from core.outbound.signatures import signed_headers
+from core.text import storable
+from workflows.models import UrlTask, Waiting
+from workflows.services import items, waiting
+from workflows.tasks.endings import Fail, Wait
+from workflows.tasks.running import RunningItem
+
+
+def call(item: RunningItem) -> object:
+    name = item.worker.spec.user_code
+    if not (task := UrlTask.objects.filter(name=name).first()):
+        raise Fail(f"There is no task named {name}. Map it to a URL, then restart.", retry=False)
+    body = json.dumps(item.payload | {"callback_url": waiting.callback_url(item.held)}).encode()
+    headers = signed_headers(body, message_id=item.idempotency_key, secret=task.secret)
+    seconds = item.worker.spec.time_limit + 1  # the lane's own time-out comes first
+    try:
+        with _client().request(
+            "POST",
+            task.url,
+            headers=headers | {"Idempotency-Key": item.idempotency_key},
+            body=body,
+            stall_seconds=seconds,
+            total_seconds=seconds,
+            max_bytes=items.LARGEST_VALUE,
+        ) as answer:
+            text = answer.start(answer.size).decode("utf-8-sig", "replace")
+    except OutboundError as error:
+        raise Fail(str(error)) from None
+    item.log(f"The URL answered {answer.status}.")
+    if answer.status == HTTPStatus.ACCEPTED:
+        raise Wait(Waiting.CALLBACK)
+    if not 200 <= answer.status < 300:
+        raise Fail(f"The URL answered {answer.status}: {text.strip()[:1000] or 'no reason given'}")
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return storable(text, limit=len(text)) or None
+
+
+@cache
+def _client() -> Client:
+    return Client(settings.ALLOWED_NETWORKS)

@@ -16,6 +16,7 @@ COMMANDS = (
     "keys",
     "verify",
     "connector",
+    "workflow",
     "backup",
     "restore",
     "manage",

@@ -16,6 +16,7 @@ from core.admin.attention import Matters, Need, matters
 from core.models import Delivery, Email, User
 from core.work import presence
 from reports.models import Report, Status
+from workflows.admin import attention as workflows
 
 TONES = {
     Need.REVIEW: "busy",
@@ -35,7 +36,7 @@ RECENT = timedelta(days=1)  # a failed report or message cannot be dismissed, so
 
 def context(request: HttpRequest, base: dict[str, Any]) -> dict[str, Any]:
     user = access.user_of(request)
-    found = [*collections.of(user), *_reports(user)]
+    found = [*collections.of(user), *_reports(user), *workflows.of(user)]
     lists = []
     for need, tone in TONES.items():
         parts = [part for part in found if part.need == need and part.total]

@@ -40,6 +40,14 @@ SECTIONS: dict[str, list[dict[str, Any]]] = {
         _link("Reports", "table_view", "reports.Report"),
         _link("Report types", "dataset", "reports.ReportType"),
     ],
+    "Workflows": [
+        _link("Runs", "play_circle", "workflows.Run"),
+        _link("Workflows", "account_tree", "workflows.Workflow"),
+        _link("Files", "folder", "workflows.File"),
+        _link("Secrets", "password", "workflows.Secret"),
+        _link("URL tasks", "http", "workflows.UrlTask"),
+        _link("State file problems", "report", "workflows.FileProblem"),
+    ],
     "People": [
         _link("Organisations", "domain", "core.Organization"),
         _link("Users", "group", "core.User"),

@@ -35,6 +35,7 @@ RETRY_BASE_SECONDS = float(env("BAILEE_RETRY_BASE_SECONDS", default="2"))
 RETENTION = period(env.ENVIRON, "BAILEE_RETENTION_DAYS", default="never")
 CREDENTIAL_LIFE = period(env.ENVIRON, "BAILEE_CREDENTIAL_DAYS", default="100")
 TIMESTAMP_URL: str = env("BAILEE_TIMESTAMP_URL", default="").strip()
+TASK_MODULES: list[str] = env("BAILEE_TASK_MODULES", default="").replace(",", " ").split()
 OPERATOR_NAME: str = env("BAILEE_OPERATOR_NAME", default="Bailee")
 OPERATOR_LOGO: str = env("BAILEE_OPERATOR_LOGO", default="")
 
@@ -50,6 +51,7 @@ INSTALLED_APPS = [
     "core",
     "reports",
     "collections_app",
+    "workflows",
     "unfold.apps.BasicAppConfig",
     "config.apps.AdminConfig",
     "django.contrib.auth",
@@ -283,6 +285,9 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
     "ENUM_NAME_OVERRIDES": {
         "Role": "core.roles.Role",
+        "RunStatus": "workflows.models.RunStatus",
+        "ItemStatus": "workflows.models.Status",
+        "AttemptStatus": "workflows.models.Attempt.Ending",
         "DeliveryStatus": "core.models.Delivery.Status",
         "ReportStatus": "reports.models.Status",
         "EndpointStatus": "collections_app.models.Status",

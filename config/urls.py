@@ -7,6 +7,7 @@ api = [
     path("", include("core.api.urls")),
     path("", include("reports.api")),
     path("", include("collections_app.api.urls")),
+    path("", include("workflows.api")),
 ]
 
 urlpatterns = [

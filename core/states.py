@@ -33,7 +33,7 @@ class Change:
 
 class StateMachine(Owned):
     state_field: ClassVar[str] = "state"
-    event_prefix: ClassVar[str]  # a change to STATE emits the event PREFIX.state
+    event_prefix: ClassVar[str]  # a change to STATE emits PREFIX.state; if blank, nothing
     also_emits: ClassVar[tuple[str, ...]] = ()  # PREFIX.name, which webhooks can choose too
 
     class Meta:
@@ -108,8 +108,9 @@ def apply(
     target = str(getattr(machine, machine.state_field))
     machine.save()
     machine.record_change(Change(action, source, target, actor, details or {}))
-    events.emit(f"{machine.event_prefix}.{target.lower()}", machine, actor=actor)
-    live.publish(machine)
+    if machine.event_prefix:
+        events.emit(f"{machine.event_prefix}.{target.lower()}", machine, actor=actor)
+        live.publish(machine)
 
 
 def _permits(transition: Transition, machine: StateMachine, actor: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from django.db.models import QuerySet
 
 from core.admin.base import url_of
-from core.models import Owned
+from core.models import Entity, Owned
 
 MOST_SHOWN = 8  # of one kind of thing in one list
 
@@ -27,7 +27,7 @@ class Need(StrEnum):
 
 @dataclass(frozen=True)
 class Matter:
-    subject: Owned
+    subject: Entity
     url: str
     why: str
     since: datetime

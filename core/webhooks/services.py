@@ -26,6 +26,7 @@ def event_choices() -> list[str]:
     return [
         f"{machine.event_prefix}.{name}"
         for machine in sorted(machines, key=lambda machine: machine.event_prefix)
+        if machine.event_prefix
         for name in ["*", *machine.event_names()]
     ]
 

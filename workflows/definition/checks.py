@@ -1,18 +1,16 @@
 """Whether a well-formed definition can run: its tasks, dates, placeholders and size."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
 from core.definitions import Fault, Spec, explain
 from workflows.definition import expansion, placeholders
 from workflows.definition.expansion import MOST_ITEMS, MissingParam
-from workflows.definition.spec import Definition, WorkerSpec
+from workflows.definition.spec import Definition, Heading, WorkerSpec
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,6 @@ class Checks:
 
     def __call__(self, definition: Definition) -> None:
         params = {**(definition.params or {}), **(self.params or {})}
-        today = datetime.now(ZoneInfo(definition.timezone)).date()
         orders, items = [worker.order for worker in definition.workers], 0
         for index, worker in enumerate(definition.workers):
             if not worker.needs_its_task:
@@ -35,7 +32,7 @@ class Checks:
                 _check_placeholders(worker, orders)
                 if worker.state_type == "files":
                     expansion.input_path(worker, params)
-                items += len(expansion.plan(worker, today=today, params=params))
+                items += len(expansion.plan(worker, today=definition.today, params=params))
                 if items > MOST_ITEMS:
                     message = f"This makes {items:,} items. A run can have {MOST_ITEMS:,}."
                     raise Fault(message, expansion.period_group(worker))
@@ -58,6 +55,20 @@ class Checks:
             raise Fault(f"There is no task named {worker.user_code}. {hint}", "user_code")
         if shape := self.tasks.get(worker.user_code):
             _check_options(shape, worker)
+
+
+def describe(worker: WorkerSpec, heading: Heading) -> tuple[str, Iterator[str]]:
+    """In words, the items that a worker would have in a run started today, and their keys."""
+    params = heading.params or {}
+    try:
+        if worker.state_type == "files":
+            return f"one item for each file under /{expansion.input_path(worker, params)}", iter(())
+        planned = expansion.plan(worker, today=heading.today, params=params)
+    except MissingParam:
+        return "its items depend on the run's params", iter(())
+    except Fault as fault:
+        return str(fault), iter(())
+    return f"{len(planned):,} item{'s' * (len(planned) != 1)}", (item.key for item in planned)
 
 
 def params_needed(definition: Definition) -> list[str]:

@@ -76,7 +76,9 @@ def plan(
         raise missing
     first, last = days
     if first > last:
-        raise Fault(f"The dates are reversed: {first} is after date_to, {last}.", group, "date_from")
+        raise Fault(
+            f"The dates are reversed: {first} is after date_to, {last}.", group, "date_from"
+        )
     choices = (worker.download_options or {}) | {k: v for k, v in options.items() if v}
     last_day_only = choices.get("type") == "day"
     return Calendar(first, last, choices.get("periodicity"), last_day_only, portfolios)
@@ -128,7 +130,9 @@ def _portfolios(written: Any, params: Mapping[str, Any]) -> list[str] | list[Non
 def _filled(written: Any, params: Mapping[str, Any]) -> Any:
     def look_up(parts: list[str]) -> Any:
         if parts[0] != "params":
-            raise ValueError(f"Only {{params.NAME}} can stand here, not {placeholders.shown(parts)}.")
+            raise ValueError(
+                f"Only {{params.NAME}} can stand here, not {placeholders.shown(parts)}."
+            )
         if parts[1] not in params:
             raise MissingParam(f"This needs the param {parts[1]}.")
         return placeholders.descend(params, parts, 1)

@@ -1,9 +1,10 @@
 """The definition: the Finmars input format, with Bailee's additions."""
 
 import difflib
+from datetime import date, datetime
 from functools import cache
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -104,7 +105,10 @@ class WorkerSpec(Lenient):
             if close := difflib.get_close_matches(key.strip().lower(), absent, n=1, cutoff=0.8):
                 raise Fault(f"This is not a known key. Did you mean {close[0]}?", key)
         settled = dict(options)
-        for key, choices in {"periodicity": periods.PERIODICITIES, "type": ("period", "day")}.items():
+        for key, choices in {
+            "periodicity": periods.PERIODICITIES,
+            "type": ("period", "day"),
+        }.items():
             if key in options:
                 settled[key] = _word(options[key]) or None
                 if settled[key] not in (None, *choices):
@@ -113,10 +117,14 @@ class WorkerSpec(Lenient):
 
     @model_validator(mode="after")
     def _needs_periodicity(self) -> Self:
-        downloads = self.state_type == "period" and expansion.period_group(self) == "download_options"
+        downloads = (
+            self.state_type == "period" and expansion.period_group(self) == "download_options"
+        )
         if downloads and not (self.download_options or {}).get("periodicity"):
             choices = ", ".join(periods.PERIODICITIES)
-            raise Fault(f"A period worker needs one of {choices}.", "download_options", "periodicity")
+            raise Fault(
+                f"A period worker needs one of {choices}.", "download_options", "periodicity"
+            )
         return self
 
     @property
@@ -155,6 +163,10 @@ class Heading(Lenient):
         if schedule:
             cron.check(schedule)
         return schedule and " ".join(schedule.split())
+
+    @property
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
 
 
 class Definition(Heading):

@@ -133,7 +133,7 @@ class Run(Progress):
 
 
 class Worker(Progress):
-    event_prefix = "worker"
+    event_prefix = ""  # its run is what others follow
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="workers", db_index=False)
     order = models.IntegerField()

@@ -16,6 +16,7 @@ from workflows.models import Item, Run, RunStatus, Status, Waiting, Worker
 from workflows.models.statuses import FINISHED, UNDER_WAY, UNFINISHED
 from workflows.services import items, locks, manager, waiting
 from workflows.services.items import Ending, Outcome
+from workflows.standing import Standing
 
 LONGEST_NOTE = 10_000
 
@@ -62,7 +63,7 @@ def perform(
     run = locks.lock(access.get(Run, actor, pk=run.pk).pk)
     if len(note) > LONGEST_NOTE:
         raise Invalid({"note": f"It can be at most {LONGEST_NOTE:,} characters."})
-    act = Act(run, actor, note.strip(), *_aim(run, worker, item))
+    act = Act(run, actor, note.strip(), *aim(run, worker, item))
     if action in OF_THE_WHOLE_RUN:
         if act.worker:
             raise Invalid({"item" if item else "worker": f"You can {action} only a whole run."})
@@ -76,11 +77,11 @@ def perform(
     return run
 
 
-def available(run: Run, workers: Sequence[Worker], *, approvals: bool) -> list[str]:
-    """The actions that an analyst can take on the whole run now."""
-    found = set(states.allowed(run, User(role="analyst")))
+def available(run: Run, workers: Sequence[Standing], actor: Actor) -> list[str]:
+    """The actions that can be taken on the whole run now."""
+    found = set(states.allowed(run, actor))
     if run.status != RunStatus.CANCELLED:
-        found |= {"approve", "reject"} if approvals else set()
+        found |= {"approve", "reject"} if any(worker.approvals for worker in workers) else set()
         found |= {"restart"} if any(worker.status == Status.ERROR for worker in workers) else set()
         found |= {"redo"} if any(worker.is_stale for worker in workers) else set()
     return [name for name in ACTIONS if name in found]
@@ -179,7 +180,7 @@ ACTIONS: dict[str, Callable[[Act], None]] = {
 }
 
 
-def _aim(run: Run, order: int | None, item_id: UUID | None) -> tuple[Worker | None, Item | None]:
+def aim(run: Run, order: int | None, item_id: UUID | None) -> tuple[Worker | None, Item | None]:
     if item_id:
         if not (item := run.items.select_related("worker").filter(pk=item_id).first()):
             raise NotFound("This run has no such item.")

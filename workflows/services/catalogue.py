@@ -23,7 +23,11 @@ from workflows.tasks.registry import TASKS
 def shapes() -> dict[str, type[Spec] | None]:
     """The name of each task, with the shape of its options if it has declared one."""
     mapped = dict.fromkeys(UrlTask.objects.order_by("name").values_list("name", flat=True))
-    return mapped | {name: task.options for name, task in TASKS.items()}
+    return mapped | python_shapes()
+
+
+def python_shapes() -> dict[str, type[Spec] | None]:
+    return {name: task.options for name, task in TASKS.items()}
 
 
 def checks(*, draft: bool = False, params: Mapping[str, Any] | None = None) -> Checks:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from importlib.resources import files
-from typing import Any
+from typing import Any, Protocol
 from uuid import UUID
 
 import msgspec
@@ -222,7 +222,14 @@ def recount(worker: Worker) -> None:
     Tally.objects.create(worker=worker, lane=0, **columns)
 
 
-def counts(workers: Sequence[Worker]) -> list[Counts]:
+class Sized(Protocol):
+    @property
+    def id(self) -> UUID: ...
+    @property
+    def size(self) -> int: ...
+
+
+def counts(workers: Sequence[Sized]) -> list[Counts]:
     """For each worker, the number of its items in each status."""
     with connection.cursor() as cursor:
         cursor.execute(
@@ -230,10 +237,10 @@ def counts(workers: Sequence[Worker]) -> list[Counts]:
             SELECT worker_id, sum(in_progress), sum(success), sum(error), sum(skip)
             FROM workflows_tally WHERE worker_id = ANY(%s) GROUP BY worker_id
             """,
-            [[worker.pk for worker in workers]],
+            [[worker.id for worker in workers]],
         )
         begun = {worker_id: numbers for worker_id, *numbers in cursor.fetchall()}
-    found = [(worker.size, begun.get(worker.pk, [0] * 4)) for worker in workers]
+    found = [(worker.size, begun.get(worker.id, [0] * 4)) for worker in workers]
     return [dict(zip(_STATUSES, [size - sum(rest), *rest], strict=True)) for size, rest in found]
 
 

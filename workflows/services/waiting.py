@@ -42,7 +42,7 @@ def callback_url(item: Held) -> str:
 
 
 @transaction.atomic
-def call_back(token: str, *, result: Any = None, error: str = "") -> None:
+def call_back(token: str, *, result: Any = None, error: str | None = None) -> None:
     """Whoever holds the token was sent the item, and may say how it ended."""
     try:
         item_id, round = signing.Signer(salt=SALT).unsign(token).split(":")

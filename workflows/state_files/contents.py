@@ -46,7 +46,10 @@ def write_manager(file: IO[bytes], run: Run) -> None:
         json.loads(worker.spec_json)
         | {
             "status": worker.status,
-            "state": {"file": worker_path(run.file_name, worker.order), **_standing(worker, counts)},
+            "state": {
+                "file": worker_path(run.file_name, worker.order),
+                **_standing(worker, counts),
+            },
         }
         for worker, counts in zip(workers, items.counts(workers), strict=True)
     ]

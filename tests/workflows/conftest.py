@@ -1,0 +1,44 @@
+import shutil
+
+import pytest
+from django.db import connection, transaction
+
+from tests.fleet import Fleet
+from tests.workflows.office import TASK_MODULES, Office
+from workflows.state_files import folder, rounds
+
+
+@pytest.fixture
+def office(cast, api):
+    yield Office(api(cast.analyst))
+    # A state file that outlived its run would be adopted as a new one by the next test's tick.
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [rounds.LOCK])
+        cursor.execute("SET LOCAL session_replication_role = replica")
+        for table in ("core_work", "workflows_run", "workflows_statefile"):
+            cursor.execute(f"DELETE FROM {table}")
+        shutil.rmtree(folder.root(), ignore_errors=True)
+
+
+class Crew(Fleet):
+    """Processes that know the tests' tasks. One that dies is started again by `keep`."""
+
+    def keep(self, role, number):
+        alive = [one for one in self.children if one.name == role and one.process.poll() is None]
+        for _ in range(number - len(alive)):
+            self.start(role, **TASK_MODULES)
+
+
+@pytest.fixture(scope="module")
+def crew(schema):
+    with Crew() as crew:
+        yield crew
+
+
+@pytest.fixture
+def busy_office(office, crew):
+    """With two real RQ workers and a tick."""
+    crew.keep("worker", 2)
+    crew.keep("tick", 1)
+    office.inline = False
+    return office

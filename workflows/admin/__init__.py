@@ -1,0 +1,3 @@
+from workflows.admin import provisions, runs, workflows
+
+__all__ = ["provisions", "runs", "workflows"]

@@ -1,0 +1,216 @@
+"""One visit to the editor: take in the form, do what the button says, and draw it again."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+
+from collections_app.models import Connection
+from core import access, definitions
+from core.errors import Invalid, WrongState
+from core.models import Organization
+from reports.models import ReportType
+from workflows.admin.editor import draft, fields
+from workflows.admin.editor.draft import Document
+from workflows.admin.editor.fields import Slot
+from workflows.admin.editor.rows import Rows
+from workflows.definition import checks, expansion
+from workflows.definition.spec import Definition, Heading, WorkerSpec, written
+from workflows.models import Workflow
+from workflows.services import catalogue, files, workflows
+from workflows.tasks.registry import TASKS
+
+PREVIEWED = 60
+
+
+class Part:
+    """The fields and rows of the workflow itself, or of one worker."""
+
+    def __init__(self, prefix: str, document: Document, tasks: list[str] | None = None) -> None:
+        self.prefix, self.document = prefix, document
+        self.sets = fields.of_worker(document, tasks) if tasks else fields.of_workflow()
+        groups = fields.groups_of(document) if tasks else [("params",)]
+        self.rows = Rows(f"{prefix}-row", document, groups, [slot.path for slot in self.slots])
+
+    @property
+    def slots(self) -> Iterator[Slot]:
+        return (slot for slots in self.sets.values() for slot in slots)
+
+    def take(self, request: HttpRequest) -> None:
+        self.rows.take(request.POST)
+        for slot in self.slots:
+            text = request.POST.get(fields.name_of(self.prefix, slot.path), "")
+            if text.strip() or slot.path != ("user_code",):
+                slot.take(self.document, text)
+
+    def show(self) -> None:
+        for slot in self.slots:
+            slot.show(self.document, self.prefix)
+
+
+class Editor:
+    def __init__(self, request: HttpRequest, workflow: Workflow | None) -> None:
+        self.request, self.user, self.workflow = request, access.user_of(request), workflow
+        self.tasks = sorted(catalogue.shapes())
+        self.organizations = list(access.visible(Organization, self.user))
+        self.faults: dict[str, list[str]] = {}
+        self.focus = ""  # the id of what the keyboard goes on from
+        self._refused: dict[str, list[Any]] = {}
+        if request.method == "POST":
+            self._take()
+        else:
+            self._load(workflow.definition if workflow else None)
+            self.version = str(workflow.version if workflow else "")
+
+    @property
+    def organization(self) -> Organization | None:
+        if self.workflow:
+            return self.workflow.organization
+        chosen = self.request.POST.get("organization")
+        found = [one for one in self.organizations if one.slug == chosen]
+        return (
+            found[0] if found else self.organizations[0] if len(self.organizations) == 1 else None
+        )
+
+    def act(self) -> Workflow | HttpResponse | None:
+        """The workflow once it is saved, a download, or None to draw the page."""
+        verb, _, index = self.request.POST.get("do", "").partition(":")
+        if any(self._refused.values()):
+            self.faults = {"": ["A row below cannot be read. Mend it, or clear its name."]}
+            return None
+        try:
+            match verb:
+                case "save" | "draft":
+                    return self._save(as_draft=verb == "draft")
+                case "export":
+                    return download(self.draft)
+                case "import":
+                    self._import()
+                case "add" if (task := self.request.POST.get("task", "")) in self.tasks:
+                    self.at, self.focus = draft.add_worker(self.draft, task), "worker-name"
+                case "open" | "up" | "down" | "remove" if self._index(index) is not None:
+                    self._arrange(verb, int(index))
+                case "preview" | "rows":
+                    self.focus = f"{verb}-{index}"
+        except Invalid as error:
+            self.faults = error.fields
+            if verb != "import" and (
+                match := re.match(r"workers\[(\d+)\]", next(iter(self.faults)))
+            ):
+                self.at = int(match[1])
+        except WrongState as error:
+            self.faults = {"": [f"{error} Export yours, or save again to replace theirs."]}
+            self.version = ""
+        return None
+
+    def context(self) -> dict[str, Any]:
+        workers = self.draft["workers"]
+        root = Part("workflow", self.draft)
+        worker = None if self.at is None else Part("worker", workers[self.at], self.tasks)
+        for part, place in [(root, ""), (worker, f"workers[{self.at}].")]:
+            if part:
+                part.rows.refused = self._refused.get(part.prefix, [])
+                part.show()
+                for slot in part.slots:
+                    found = self.faults.get(place + ".".join(map(str, slot.path)), [])
+                    slot.errors = [re.sub(r"^Worker .*?\): ", "", text) for text in found]
+                    slot.suggestions = slot.suggestions or self._suggestions(slot)
+        task = worker and TASKS.get(worker.document["user_code"])
+        return {
+            "editor": self,
+            "draft_json": json.dumps(self.draft),
+            "root": root,
+            "worker": worker,
+            "summary": task.summary if task else "",
+            "unmapped": sorted({one["user_code"] for one in workers}.difference(self.tasks)),
+            "preview": worker and self._preview(worker.document),
+        }
+
+    def _take(self) -> None:
+        data = self.request.POST
+        self.draft, self.version = draft.read(data.get("draft", "")), data.get("version", "")
+        self.at = self._index(data.get("at", ""))
+        parts = [Part("workflow", self.draft)]
+        if self.at is not None:
+            parts.append(Part("worker", self.draft["workers"][self.at], self.tasks))
+        for part in parts:
+            part.take(self.request)
+            self._refused[part.prefix] = part.rows.refused
+
+    def _load(self, definition: Definition | None) -> None:
+        self.draft = written(definition) if definition else {"name": "", "workers": []}
+        self.draft["workers"].sort(key=lambda worker: worker["order"])
+        self.at = 0 if definition else None
+
+    def _index(self, text: str) -> int | None:
+        return int(text) if text in map(str, range(len(self.draft["workers"]))) else None
+
+    def _arrange(self, verb: str, index: int) -> None:
+        workers = self.draft["workers"]
+        if verb == "remove":
+            del workers[index]
+            self.at, self.focus = min(index, len(workers) - 1) if workers else None, "task"
+        elif verb == "open":
+            self.at, self.focus = index, "worker-name"
+        elif 0 <= (other := index + (1 if verb == "down" else -1)) < len(workers):
+            draft.swap(self.draft, index, other)
+            at_an_end = other in (0, len(workers) - 1)
+            self.at, self.focus = other, f"{'open' if at_an_end else verb}-{other}"
+
+    def _import(self) -> None:
+        if not (file := self.request.FILES.get("file")):
+            raise Invalid({"": "Choose a file to import."})
+        self._load(definitions.parse(Definition, file.read(definitions.MAX_BYTES + 1)))
+
+    def _save(self, *, as_draft: bool) -> Workflow:
+        if not self.draft["workers"]:
+            raise Invalid({"": "Add at least one worker."})
+        given: dict[str, Any] = {"actor": self.user, "definition": self.draft, "draft": as_draft}
+        if self.workflow:
+            version = int(self.version) if re.fullmatch("[0-9]{1,9}", self.version) else None
+            return workflows.change(self.workflow, version=version, **given)
+        if not self.organization:
+            raise Invalid({"": "Choose the organisation that the workflow belongs to."})
+        return workflows.create(organization=self.organization, **given)
+
+    def _suggestions(self, slot: Slot) -> list[str]:
+        rows: Any
+        match slot.path:
+            case ("options", "connection"):
+                rows = Connection.objects.filter(organization=self.organization)
+            case ("options", "workflow"):
+                rows = Workflow.objects.filter(organization=self.organization)
+            case ("options", "type"):
+                rows = access.visible(ReportType, self.user).filter(is_active=True)
+            case _:
+                return []
+        return list(rows.order_by("name").values_list("name", flat=True)[:200])
+
+    def _preview(self, document: Document) -> dict[str, Any]:
+        settings = {key: self.draft.get(key) for key in ("timezone", "params")}
+        try:
+            heading = definitions.validate(Heading, settings | {"name": "preview"})
+            worker = definitions.validate(WorkerSpec, document)
+        except Invalid as error:
+            return {"words": f"not known yet. {error}"}
+        words, keys = checks.describe(worker, heading)
+        if worker.state_type == "files" and words.startswith("one item") and self.organization:
+            folder = expansion.input_path(worker, heading.params or {})
+            found = files.under(self.organization.pk, folder).values_list("path", flat=True)
+            words, keys = f"{words}, of which there are {found.count():,} now", iter(found[:99])
+        shown = list(islice(keys, PREVIEWED + 1))
+        return {"words": words, "shown": shown[:PREVIEWED], "has_more": len(shown) > PREVIEWED}
+
+
+def download(definition: Document) -> HttpResponse:
+    name = f"{slugify(definition.get('name') or '')[:80] or 'workflow'}.json"
+    return HttpResponse(
+        json.dumps(definition, indent=2, ensure_ascii=False) + "\n",
+        content_type="application/json",
+        headers={"Content-Disposition": content_disposition_header(True, name) or "attachment"},
+    )

@@ -1,0 +1,198 @@
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from django import forms
+from django.contrib import admin
+from django.core.files.uploadedfile import UploadedFile
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.defaultfilters import filesizeformat
+
+from core import access, audit
+from core.admin.base import Admin, OrganizationFilter, page
+from core.forms import posted, submit
+from core.models import Actor, Entity, Organization
+from core.roles import ADMINS, STAFF
+from workflows.models import File, FileProblem, Secret, UrlTask
+from workflows.services import catalogue, files, problems, secrets
+
+E = TypeVar("E", bound=Entity)
+
+
+class OwnedForm(forms.Form):
+    organization = forms.ModelChoiceField(Organization.objects.none(), label="Organisation")
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(**posted(request))
+        field: Any = self.fields["organization"]
+        field.queryset = access.visible(Organization, access.user_of(request))
+        if len(field.queryset[:2]) == 1:
+            field.empty_label = None
+
+
+class ValueForm(forms.Form):
+    class Unechoed(forms.Textarea):
+        def format_value(self, value: Any) -> None:
+            return None
+
+    value = forms.CharField(
+        widget=Unechoed({"rows": 3, "autocomplete": "off", "spellcheck": "false"}),
+        help_text="It is encrypted, and never shown again.",
+    )
+
+    def clean_value(self) -> str:
+        return str(self.cleaned_data["value"]).replace("\r\n", "\n")  # as a browser sends lines
+
+
+class SecretForm(OwnedForm, ValueForm):
+    name = forms.CharField(help_text="What a task passes to item.secret.")
+    field_order = ["organization", "name", "value"]
+
+
+class UploadForm(OwnedForm):
+    class Several(forms.FileField):
+        class widget(forms.FileInput):  # type: ignore[assignment] # noqa: N801
+            allow_multiple_selected = True
+
+        def clean(self, data: Any, initial: Any = None) -> list[Any]:
+            return [forms.FileField.clean(self, one) for one in data or [None]]
+
+    folder = forms.CharField(required=False, help_text="Such as incoming/2026.")
+    uploads = Several(
+        label="Files", allow_empty_file=True, help_text="One with the same name is replaced."
+    )
+
+
+class UrlForm(forms.Form):
+    url = forms.CharField(label="URL", help_text="It gets each item's payload as a signed POST.")
+
+
+class UrlTaskForm(UrlForm):
+    name = forms.CharField(help_text="The user_code of the workers that call it.")
+    field_order = ["name", "url"]
+
+
+class Removable(Admin[E]):
+    """A thing with one page, of its facts and perhaps a form, from which it can be removed."""
+
+    removal: str  # what removing it does
+    remover: Callable[..., None]
+
+    def show(self, request: HttpRequest, entity: E, **context: Any) -> HttpResponse:
+        context |= {"history": list(audit.history(entity).reverse()[:10])[::-1]}
+        return self.render(request, "admin/workflows/provision.html", entity, context)
+
+    @page("remove/")
+    def remove(self, request: HttpRequest, entity: E) -> HttpResponse:
+        if request.method == "POST":
+            type(self).remover(entity, actor=access.user_of(request))
+            return redirect(f"admin:workflows_{self.opts.model_name}_changelist")
+        words = {"title": f"Remove {entity}?", "intro": self.removal, "button": "Remove"}
+        return self.render(
+            request, "admin/bailee/form.html", entity, words | {"form": forms.Form()}
+        )
+
+
+@admin.register(Secret)
+class SecretAdmin(Removable[Secret]):
+    adders, remover = STAFF, secrets.delete
+    removal = "Tasks that read it will fail."
+    list_display = ["name", "organization", "created"]
+    list_filter = [("organization", OrganizationFilter)]
+    list_select_related = ["organization"]
+    search_fields = ["name"]
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        put = partial(secrets.put, actor=access.user_of(request))
+        return self.form_page(request, SecretForm(request), put, title="Add a secret", button="Add")
+
+    def detail(self, request: HttpRequest, entity: Secret) -> HttpResponse:
+        form, which = ValueForm(**posted(request)), {"organization": entity.organization}
+        put = partial(secrets.put, actor=access.user_of(request), name=entity.name, **which)
+        if submit(form, put):
+            self.message_user(request, "The secret has its new value.")
+            return redirect(request.path)
+        facts = [("Organisation", entity.organization), ("Last set", entity.changed_at)]
+        return self.show(request, entity, facts=facts, form=form, button="Replace the value")
+
+
+@admin.register(File)
+class FileAdmin(Removable[File]):
+    adders, remover = STAFF, files.delete
+    removal = "Tasks will no longer find it."
+    list_display = ["path", "organization", "length", "created"]
+    list_filter = [("organization", OrganizationFilter)]
+    list_select_related = ["organization"]
+    search_fields = ["path"]
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        form = UploadForm(request)
+        if added := submit(form, partial(_upload, actor=access.user_of(request))):
+            self.message_user(request, f"Uploaded: {', '.join(map(str, added))}.")
+            return redirect("admin:workflows_file_changelist")
+        context = {"title": "Upload files", "button": "Upload", "form": form}
+        return self.render(request, "admin/bailee/form.html", None, context)
+
+    def detail(self, request: HttpRequest, entity: File) -> HttpResponse:
+        facts = [
+            ("Organisation", entity.organization),
+            ("Size", self.length(entity)),
+            ("SHA-256", entity.sha256),
+            ("Written", entity.changed_at),
+        ]
+        return self.show(request, entity, facts=facts, can_download=True)
+
+    @page("download/")
+    def download(self, request: HttpRequest, file: File) -> HttpResponse:
+        return redirect(files.download(file, actor=access.user_of(request)))
+
+    @admin.display(description="size", ordering="size")
+    def length(self, file: File) -> str:
+        return filesizeformat(file.size)
+
+
+@admin.register(UrlTask)
+class UrlTaskAdmin(Removable[UrlTask]):
+    adders, remover = ADMINS, catalogue.unmap_task
+    removal = "Workers that name it will fail. Mapping it again gives it a new secret."
+    list_display = ["name", "url", "created"]
+    search_fields = ["name", "url"]
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        form = UrlTaskForm(initial={"name": request.GET.get("name")}, **posted(request))
+        context = {"title": "Map a task to a URL", "button": "Map", "form": form}
+        if task := submit(form, partial(catalogue.map_task, actor=access.user_of(request))):
+            context = {"title": f"The secret that signs each call of {task}", "secret": task.secret}
+        return self.render(request, "admin/bailee/form.html", task, context)
+
+    def detail(self, request: HttpRequest, entity: UrlTask) -> HttpResponse:
+        form = UrlForm(initial={"url": entity.url}, **posted(request))
+        if submit(form, partial(catalogue.move_task, entity, actor=access.user_of(request))):
+            self.message_user(request, "The task has its new URL.")
+            return redirect(request.path)
+        return self.show(request, entity, form=form, button="Save")
+
+
+@admin.register(FileProblem)
+class FileProblemAdmin(Removable[FileProblem]):
+    remover = problems.dismiss
+    removal = "Only this notice goes. What was set aside stays in the folder."
+    list_display = ["path", "cause", "created"]
+    search_fields = ["path", "cause"]
+
+    def detail(self, request: HttpRequest, entity: FileProblem) -> HttpResponse:
+        if entity.set_aside_as:
+            advice = ("The edited file is kept as", f"states/{entity.set_aside_as}")
+        else:
+            advice = ("What to do", "Mend the file, or take it away. This notice then goes.")
+        facts = [("Noticed", entity.created_at), ("Cause", entity.cause), advice]
+        return self.show(request, entity, facts=facts, stays=not entity.set_aside_as)
+
+
+def _upload(
+    *, actor: Actor, organization: Organization, folder: str, uploads: list[UploadedFile]
+) -> list[File]:
+    paths = [files.path_of(f"{folder}/{upload.name}") for upload in uploads]  # all, before any
+    put = partial(files.put, actor=actor, organization=organization)
+    return [put(path=path, content=one) for path, one in zip(paths, uploads, strict=True)]

@@ -1,0 +1,207 @@
+import json
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from collections_app.models import Collection
+from core import access, audit
+from core.admin.base import Admin, OrganizationFilter, link_to, page, url_of
+from core.errors import Invalid, NotFound, Refusal
+from core.models import User
+from reports.models import Report
+from workflows import standing
+from workflows.admin import attention, grids
+from workflows.models import Item, Run, RunStatus, Status, Waiting
+from workflows.services import actions
+from workflows.tasks.payloads import payload_of
+from workflows.templatetags.workflows import status_badge
+
+ITEMS_ON_A_PAGE = 200
+ATTEMPTS_SHOWN = 50
+# The actions whose buttons lead to a page that says what will happen, and asks for a note.
+CONFIRMATIONS = {
+    "approve": "The run goes on.",
+    "reject": "The item fails, with your note as its error.",
+    "skip": "What has not succeeded is passed over, and stopped if it is running.",
+    "redo": "This worker and every later one do all their items afresh, even those that succeeded.",
+    "cancel": "Its items stop, and it cannot be started again. Collections that it began go on.",
+}
+
+
+class AimForm(forms.Form):
+    worker = forms.IntegerField(required=False, min_value=0, max_value=10**6)
+    item = forms.UUIDField(required=False)
+
+
+class NoteForm(forms.Form):
+    note = forms.CharField(required=False, widget=forms.Textarea({"rows": 3}))
+
+
+class ItemSearch(forms.Form):
+    status = forms.ChoiceField(choices=[("", "Any"), *Status.choices], required=False)
+    key = forms.CharField(required=False)
+    after = forms.IntegerField(required=False, min_value=0, max_value=10**15)
+
+
+@admin.register(Run)
+class RunAdmin(Admin[Run]):
+    list_display = ["name", "organization", "state", "origin", "created"]
+    list_filter = [attention.NeedFilter, "status", ("organization", OrganizationFilter)]
+    list_select_related = ["organization", "started_by"]
+    search_fields = ["name", "file_name"]
+    actions = ["pause_all", "resume_all", "restart_all"]
+
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        return lookup == "workflow__id__exact" or super().lookup_allowed(lookup, value, request)
+
+    def detail(self, request: HttpRequest, entity: Run) -> HttpResponse:
+        workers = standing.of_run(entity)
+        facts = [
+            ("Organisation", entity.organization),
+            ("Workflow", entity.workflow and link_to(entity.workflow)),
+            ("Started by", link_to(entity.parent) if entity.parent else self.origin(entity)),
+            ("Slot", entity.slot),
+            ("Started", entity.started_at),
+            ("Finished", entity.finished_at),
+            ("Params", entity.params),
+            ("State file", entity.file_name),
+        ]
+        ahead = Run.objects.filter(line=entity.line, has_turn=True)
+        context = {
+            "panels": grids.panels(entity, workers),
+            "actions": actions.available(entity, workers, access.user_of(request)),
+            "stale": [worker for worker in workers if worker.is_stale],
+            "questions": _questions(entity),
+            "ahead": ahead.first() if entity.status == RunStatus.TO_DO else None,
+            "facts": [fact for fact in facts if fact[1]],
+            "children": entity.children.order_by("created_at")[:20],
+            "history": reversed(audit.history(entity).reverse()[:30]),
+        }
+        return self._render(request, "run", entity, context)
+
+    @page("workers/<int:order>/")
+    def worker(self, request: HttpRequest, run: Run, order: int) -> HttpResponse:
+        if not (worker := run.workers.filter(order=order).first()):
+            raise NotFound(f"This run has no worker {order}.")
+        search = ItemSearch(request.GET)
+        wanted = _cleaned(search)
+        rows = worker.items.filter(
+            position__gt=wanted["after"] if wanted["after"] is not None else -1
+        )
+        rows = rows.filter(status=wanted["status"]) if wanted["status"] else rows
+        rows = rows.filter(key__icontains=wanted["key"]) if wanted["key"] else rows
+        light = rows.defer("state", "options", "result", "log").order_by("position")
+        shown = list(light[: ITEMS_ON_A_PAGE + 1])
+        has_more, shown = len(shown) > ITEMS_ON_A_PAGE, shown[:ITEMS_ON_A_PAGE]
+        context = {
+            "worker": worker,
+            "definition": json.loads(worker.spec_json),
+            "search": search,
+            "items": shown,
+            "grid": grids.grid(grids.item_pages(run), shown),
+            "after": shown[-1].position if has_more else None,
+        }
+        return self._render(request, "worker", run, context)
+
+    @page("items/<uuid:item_id>/")
+    def item(self, request: HttpRequest, run: Run, item_id: UUID) -> HttpResponse:
+        if not (item := run.items.filter(pk=item_id).first()):
+            raise NotFound("This run has no such item.")
+        payload = partial(payload_of, run, item.worker, item)
+        attempts = item.history.reverse()[:ATTEMPTS_SHOWN]
+        context = {
+            "item": item,
+            "subject": _subject_of(item, access.user_of(request)),
+            "payload": payload(item.options),
+            "attempts": [(attempt, payload(attempt.options)) for attempt in attempts],
+        }
+        return self._render(request, "item", run, context)
+
+    @page("act/<slug:action>/")
+    def act(self, request: HttpRequest, run: Run, action: str) -> HttpResponse:
+        if action not in (actions.ACTIONS if request.method == "POST" else CONFIRMATIONS):
+            raise NotFound("There is no such action.")
+        aim = _cleaned(AimForm(request.GET))
+        if request.method == "POST":
+            try:
+                note = _cleaned(NoteForm(request.POST))["note"]
+                actions.perform(run, action, actor=access.user_of(request), note=note, **aim)
+            except Refusal as error:
+                self.message_user(request, str(error), "error")
+            return redirect(url_of(run))
+        worker, item = actions.aim(run, aim["worker"], aim["item"])
+        target = f"the item {item} of {worker}" if item else worker or run
+        verb = "Redo from" if action == "redo" and worker else action.capitalize()
+        context = {
+            "title": f"{verb} {target}?",
+            "intro": CONFIRMATIONS[action],
+            "form": NoteForm(),
+            "button": "Cancel the run" if action == "cancel" else action.capitalize(),
+        }
+        return self.render(request, "admin/bailee/form.html", run, context)
+
+    @admin.action(description="Pause")
+    def pause_all(self, request: HttpRequest, rows: QuerySet[Run]) -> None:
+        self._for_each(request, rows, "pause", done="paused")
+
+    @admin.action(description="Resume")
+    def resume_all(self, request: HttpRequest, rows: QuerySet[Run]) -> None:
+        self._for_each(request, rows, "resume", done="resumed")
+
+    @admin.action(description="Restart what failed")
+    def restart_all(self, request: HttpRequest, rows: QuerySet[Run]) -> None:
+        self._for_each(request, rows, "restart", done="restarted")
+
+    @admin.display(description="status", ordering="status")
+    def state(self, run: Run) -> str:
+        return status_badge(run.status)
+
+    @admin.display(description="started by")
+    def origin(self, run: Run) -> str:
+        if run.parent_id:
+            return "Another run"
+        if run.started_by:
+            return str(run.started_by)
+        return "Its schedule" if run.slot else "The system" if run.workflow_id else "A state file"
+
+    def _for_each(self, request: HttpRequest, rows: QuerySet[Run], action: str, done: str) -> None:
+        act = partial(actions.perform, action=action, actor=access.user_of(request))
+        self.for_each(request, rows, act, done=done)
+
+    def _render(
+        self, request: HttpRequest, name: str, run: Run, context: dict[str, Any]
+    ) -> HttpResponse:
+        shared = {
+            "run": run,
+            "base": url_of(run).removesuffix("change/"),
+            "is_open": run.status != RunStatus.CANCELLED,
+        }
+        return self.render(request, f"admin/workflows/{name}.html", run, shared | context)
+
+
+def _questions(run: Run) -> list[tuple[Item, str]]:
+    """The first items that wait for approval, each with what it asks."""
+    asking = run.items.filter(waiting=Waiting.APPROVAL).select_related("worker")
+    return [
+        (item, (item.options or item.worker.spec.options or {}).get("message") or "")
+        for item in asking.order_by("position")[:10]
+    ]
+
+
+def _subject_of(item: Item, user: User) -> tuple[object, str] | None:
+    for model in (Collection, Report, Run) if item.subject else ():
+        if found := access.visible(model, user).filter(pk=item.subject).first():
+            return model._meta.verbose_name, link_to(found)
+    return None
+
+
+def _cleaned(form: forms.Form) -> dict[str, Any]:
+    if not form.is_valid():
+        raise Invalid({name: list(map(str, errors)) for name, errors in form.errors.items()})
+    return form.cleaned_data

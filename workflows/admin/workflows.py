@@ -1,0 +1,139 @@
+import json
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from core import access, audit
+from core.admin.base import Admin, OrganizationFilter, page, url_of
+from core.errors import Invalid
+from core.forms import posted
+from core.roles import STAFF
+from core.templatetags.bailee import badge, when
+from workflows.admin.editor import Editor, values
+from workflows.admin.editor.page import download
+from workflows.definition import checks, cron
+from workflows.models import Run, Workflow
+from workflows.services import catalogue, runs, schedules
+
+
+class ParamsForm(forms.Form):
+    """A field for each param that a workflow uses, of the kind of its usual value."""
+
+    def __init__(self, workflow: Workflow, **options: Any) -> None:
+        super().__init__(**options)
+        definition, self.kinds = workflow.definition, {}
+        lists = str([(w.download_options or {}).get("portfolios") for w in definition.workers])
+        for name in checks.params_needed(definition):
+            usual = (definition.params or {}).get(name)
+            guess = "lines" if f"{{params.{name}}}" in lists else "text"
+            kind = self.kinds[name] = guess if usual is None else values.kind_of(usual)
+            self.fields[name] = forms.CharField(
+                label=name,
+                initial=values.text_of(usual, kind),
+                required=usual not in ("", []),
+                help_text="" if kind == "text" else f"{values.KINDS[kind]}.",
+                widget=forms.Textarea({"rows": 3}) if kind in ("lines", "json") else None,
+            )
+
+    def params(self, texts: dict[str, str]) -> dict[str, Any]:
+        params = {}
+        for name, text in texts.items():
+            try:
+                params[name] = values.value_of(text, self.kinds[name])
+            except ValueError as error:
+                raise Invalid({name: str(error)}) from None
+        return params
+
+
+@admin.register(Workflow)
+class WorkflowAdmin(Admin[Workflow]):
+    adders = STAFF
+    list_display = ["name", "organization", "state", "next_run", "created"]
+    list_filter = ["is_draft", "schedule_on", ("organization", OrganizationFilter)]
+    list_select_related = ["organization"]
+    search_fields = ["name"]
+    actions = ["turn_on", "turn_off"]
+
+    def add(self, request: HttpRequest) -> HttpResponse:
+        return self._edit(request, None)
+
+    @page("edit/")
+    def edit(self, request: HttpRequest, workflow: Workflow) -> HttpResponse:
+        return self._edit(request, workflow)
+
+    def detail(self, request: HttpRequest, entity: Workflow) -> HttpResponse:
+        definition = entity.definition
+        context = {
+            "workflow": entity,
+            "state": self.state(entity),
+            "definition": definition,
+            "workers": [(one, checks.describe(one, definition)[0]) for one in definition.in_order],
+            "schedule": definition.schedule and cron.in_words(definition.schedule),
+            "unmapped": catalogue.unmapped(definition),
+            "asks_for_params": bool(checks.params_needed(definition)),
+            "runs": entity.runs.order_by("-created_at")[:10],
+            "history": reversed(audit.history(entity).reverse()[:10]),
+        }
+        return self.render(request, "admin/workflows/workflow.html", entity, context)
+
+    @page("run/")
+    def run(self, request: HttpRequest, workflow: Workflow) -> HttpResponse:
+        form = ParamsForm(workflow, **posted(request))
+
+        def start(**texts: str) -> Run:
+            return runs.start(workflow, actor=access.user_of(request), params=form.params(texts))
+
+        title = f"Run {workflow}"
+        return self.form_page(request, form, start, title=title, button="Run", entity=workflow)
+
+    @page("schedule/", post_only=True)
+    def schedule(self, request: HttpRequest, workflow: Workflow) -> HttpResponse:
+        actor, on = access.user_of(request), request.POST.get("on") == "yes"
+        return self.attempt(
+            request, workflow, partial(schedules.switch, workflow, actor=actor, on=on)
+        )
+
+    @page("export/")
+    def export(self, request: HttpRequest, workflow: Workflow) -> HttpResponse:
+        return download(json.loads(workflow.definition_json))
+
+    @admin.action(description="Turn the schedule on")
+    def turn_on(self, request: HttpRequest, rows: QuerySet[Workflow]) -> None:
+        switch = partial(schedules.switch, actor=access.user_of(request), on=True)
+        self.for_each(request, rows, switch, done="its schedule is on")
+
+    @admin.action(description="Turn the schedule off")
+    def turn_off(self, request: HttpRequest, rows: QuerySet[Workflow]) -> None:
+        switch = partial(schedules.switch, actor=access.user_of(request), on=False)
+        self.for_each(request, rows, switch, done="its schedule is off")
+
+    @admin.display(description="status")
+    def state(self, workflow: Workflow) -> str:
+        if workflow.is_draft:
+            return badge("warn", "Draft")
+        if workflow.next_slot:
+            return badge("good", "Scheduled")
+        is_off = not workflow.schedule_on and workflow.definition.schedule
+        return badge("warn", "Schedule off") if is_off else badge("idle", "On request")
+
+    @admin.display(ordering="next_slot")
+    def next_run(self, workflow: Workflow) -> str:
+        return when(workflow.next_slot)
+
+    def _edit(self, request: HttpRequest, workflow: Workflow | None) -> HttpResponse:
+        editor = Editor(request, workflow)
+        match editor.act():
+            case Workflow() as saved:
+                self.message_user(request, "The workflow is saved.")
+                return redirect(url_of(saved))
+            case HttpResponse() as file:
+                return file
+        title = {"title": f"Edit {workflow}" if workflow else "Add a workflow"}
+        return self.render(
+            request, "admin/workflows/editor.html", workflow, editor.context() | title
+        )

@@ -1,0 +1,41 @@
+"""The two addresses that need no API token."""
+
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from core.api.base import Input
+from workflows.definition.spec import json_schema
+from workflows.services import waiting
+
+
+class Open(APIView):
+    authentication_classes = ()
+    permission_classes = ()
+
+
+class CallbackBody(Input):
+    result = serializers.JSONField(required=False, allow_null=True)
+    error = serializers.CharField(
+        required=False, allow_null=True, allow_blank=True, help_text="If given, the attempt failed."
+    )
+
+
+class Callback(Open):
+    @extend_schema(request=CallbackBody, responses={204: None})
+    def post(self, request: Request, token: str) -> Response:
+        """End an item whose URL answered 202. The address is its payload's `callback_url`."""
+        body = CallbackBody(data=request.data)
+        body.is_valid(raise_exception=True)
+        waiting.call_back(token, **body.validated_data)
+        return Response(status=204)
+
+
+class DefinitionSchema(Open):
+    @extend_schema(responses=OpenApiTypes.OBJECT)
+    def get(self, request: Request) -> Response:
+        """The JSON Schema of a workflow's definition."""
+        return Response(json_schema())

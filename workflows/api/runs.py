@@ -1,0 +1,194 @@
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django_filters.filters import CharFilter, ChoiceFilter, UUIDFilter
+from django_filters.rest_framework.filterset import FilterSet
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from core.api.base import Followable, Input
+from core.api.protocol import Pages
+from core.errors import NotFound
+from workflows import standing
+from workflows.models import Attempt, Item, Run, RunStatus, Status, Worker
+from workflows.services import actions
+from workflows.tasks.payloads import payload_of
+
+UUID_PATTERN = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+class WorkerSerializer(serializers.Serializer[Any]):
+    order = serializers.IntegerField()
+    name = serializers.CharField()
+    status = serializers.ChoiceField(Status.choices)
+    counts = serializers.DictField(child=serializers.IntegerField(), help_text="Items by status.")
+    stale = serializers.BooleanField(help_text="It ran on output that has been redone since.")
+    error = serializers.CharField(allow_blank=True, help_text="Why it has no items.")
+
+
+class RunSerializer(serializers.ModelSerializer[Run]):
+    organization = serializers.CharField(source="organization.slug", read_only=True)
+    params = serializers.DictField(read_only=True)
+    workers = serializers.SerializerMethodField()
+    actions = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Run
+        fields = [
+            *("id", "organization", "workflow", "name", "status", "workers", "actions", "params"),
+            *("slot", "parent", "file_name", "created_at", "started_at", "finished_at"),
+        ]
+        read_only_fields = fields
+
+    @cached_property
+    def _standing(self) -> dict[UUID, list[standing.Standing]]:
+        """For a whole list at once."""
+        shown: Any = self.root.instance
+        return standing.of_runs([shown] if isinstance(shown, Run) else shown)
+
+    @extend_schema_field(WorkerSerializer(many=True))
+    def get_workers(self, run: Run) -> list[dict[str, Any]]:
+        return [
+            {"order": one.order, "name": one.name, "status": one.status, "counts": one.counts}
+            | {"stale": one.is_stale, "error": one.error}
+            for one in self._standing[run.pk]
+        ]
+
+    def get_actions(self, run: Run) -> list[str]:
+        return actions.available(run, self._standing[run.pk], self.context["request"].user)
+
+
+class ItemSerializer(serializers.ModelSerializer[Item]):
+    worker = serializers.IntegerField(source="worker.order", read_only=True)
+    payload = serializers.SerializerMethodField()
+    waiting = serializers.CharField(read_only=True, help_text="What it waits for, if anything.")
+
+    class Meta:
+        model = Item
+        fields = [
+            *("id", "worker", "key", "status", "attempts"),
+            *("payload", "result", "error", "state", "waiting"),
+        ]
+        read_only_fields = fields
+
+    def get_payload(self, item: Item) -> dict[str, Any]:
+        return payload_of(item.run, item.worker, item, item.options)
+
+
+class AttemptSerializer(serializers.ModelSerializer[Attempt]):
+    payload = serializers.SerializerMethodField()
+    seconds = serializers.FloatField(read_only=True)
+
+    class Meta:
+        model = Attempt
+        fields = [
+            *("number", "status", "started_at", "seconds"),
+            *("payload", "result", "error", "traceback", "log"),
+        ]
+        read_only_fields = fields
+
+    def get_payload(self, attempt: Attempt) -> dict[str, Any]:
+        item = attempt.item
+        return payload_of(item.run, item.worker, item, attempt.options)
+
+
+class ItemWithHistory(ItemSerializer):
+    history = AttemptSerializer(many=True, read_only=True, help_text="The attempts that ended.")
+
+    class Meta(ItemSerializer.Meta):
+        fields = [*ItemSerializer.Meta.fields, "history"]
+
+
+class ItemPage(serializers.Serializer[Any]):
+    results = ItemSerializer(many=True)
+    next = serializers.URLField(allow_null=True)
+
+
+class ItemQuery(Input):
+    worker = serializers.IntegerField(required=False, min_value=0, max_value=1_000_000)
+    status = serializers.ChoiceField(Status.choices, required=False)
+    key = serializers.CharField(required=False)
+    limit = serializers.IntegerField(required=False)
+    cursor = serializers.CharField(required=False)
+
+
+class ItemPages(Pages):
+    ordering = "position"
+
+
+class Aim(Input):
+    worker = serializers.IntegerField(
+        required=False, allow_null=True, min_value=0, max_value=1_000_000, help_text="An order."
+    )
+    item = serializers.UUIDField(required=False, allow_null=True)
+    note = serializers.CharField(required=False, allow_blank=True)
+
+
+class RunFilter(FilterSet):
+    organization = CharFilter("organization__slug")
+    workflow = UUIDFilter("workflow_id")
+    parent = UUIDFilter("parent_id")
+    status = ChoiceFilter(choices=RunStatus.choices)
+    name = CharFilter()
+    file_name = CharFilter()
+
+
+def _action(name: str, description: str) -> Callable[..., Response]:
+    def view(self: "Runs", request: Request, pk: str) -> Response:
+        run = self.get_object()
+        return self.show(actions.perform(run, name, actor=self.user, **self.read(Aim)))
+
+    view.__name__, view.__doc__ = name, description
+    return extend_schema(request=Aim)(action(detail=True, methods=["post"])(view))
+
+
+class Runs(Followable[Run]):
+    """Runs of workflows. For analysts and admins."""
+
+    model = Run
+    serializer_class = RunSerializer
+    filterset_class = RunFilter
+
+    pause = _action("pause", "Start no more items. Those that are running finish.")
+    resume = _action("resume", "Go on after a pause.")
+    cancel = _action("cancel", "Stop for good, the items that are running too.")
+    restart = _action("restart", "Do again what failed in the run, a worker or an item.")
+    redo = _action("redo", "Do everything afresh from a worker on, or from the first stale one.")
+    skip = _action("skip", "Pass over a worker or an item.")
+    approve = _action("approve", "Approve what is waiting in the run, a worker or an item.")
+    reject = _action("reject", "Fail what is waiting for approval.")
+
+    def with_related(self, rows: QuerySet[Run]) -> QuerySet[Run]:
+        return rows.select_related("organization")
+
+    @extend_schema(parameters=[ItemQuery], responses=ItemPage, operation_id="workflow_runs_items")
+    @action(detail=True)
+    def items(self, request: Request, pk: str) -> Response:
+        """Its items, in the order that they run in."""
+        run, query = self.get_object(), ItemQuery(data=request.query_params)
+        query.is_valid(raise_exception=True)
+        wanted = query.validated_data
+        rows = run.items.filter(**{key: wanted[key] for key in ("status", "key") if key in wanted})
+        if "worker" in wanted:
+            rows &= Worker(run=run, order=wanted["worker"]).items
+        pages = ItemPages()
+        page = pages.paginate_queryset(rows.prefetch_related("worker"), request)
+        return pages.get_paginated_response(ItemSerializer(page, many=True).data)
+
+    @extend_schema(
+        parameters=[OpenApiParameter("item", UUID, OpenApiParameter.PATH)],
+        responses=ItemWithHistory,
+        operation_id="workflow_runs_item",
+    )
+    @action(detail=True, url_path=f"items/(?P<item>{UUID_PATTERN})")
+    def item(self, request: Request, pk: str, item: str) -> Response:
+        """One item, with the payload, log and outcome of each attempt."""
+        if not (found := self.get_object().items.filter(pk=item).first()):
+            raise NotFound("This run has no such item.")
+        return Response(ItemWithHistory(found).data)

@@ -52,7 +52,7 @@ class SecretForm(OwnedForm, ValueForm):
 
 class UploadForm(OwnedForm):
     class Several(forms.FileField):
-        class widget(forms.FileInput):  # type: ignore[assignment] # noqa: N801
+        class widget(forms.FileInput):  # noqa: N801
             allow_multiple_selected = True
 
         def clean(self, data: Any, initial: Any = None) -> list[Any]:
@@ -108,8 +108,8 @@ class SecretAdmin(Removable[Secret]):
         return self.form_page(request, SecretForm(request), put, title="Add a secret", button="Add")
 
     def detail(self, request: HttpRequest, entity: Secret) -> HttpResponse:
-        form, which = ValueForm(**posted(request)), {"organization": entity.organization}
-        put = partial(secrets.put, actor=access.user_of(request), name=entity.name, **which)
+        form, actor = ValueForm(**posted(request)), access.user_of(request)
+        put = partial(secrets.put, actor=actor, organization=entity.organization, name=entity.name)
         if submit(form, put):
             self.message_user(request, "The secret has its new value.")
             return redirect(request.path)

@@ -195,7 +195,9 @@ def _questions(run: Run) -> list[tuple[Item, str]]:
 
 
 def _subject_of(item: Item, user: User) -> tuple[object, str] | None:
-    for model in (Collection, Report, Run) if item.subject else ():
+    if not item.subject:
+        return None
+    for model in (Collection, Report, Run):
         if found := access.visible(model, user).filter(pk=item.subject).first():
             return model._meta.verbose_name, link_to(found)
     return None

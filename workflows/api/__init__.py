@@ -14,6 +14,6 @@ router.register("secrets", Secrets, "secret")
 router.register("files", Files, "file")
 urlpatterns = [
     *router.urls,
-    path("workflow-callbacks/<token>/", Callback.as_view(), name="workflow-callback"),
+    path("workflow-callbacks/<str:token>/", Callback.as_view(), name="workflow-callback"),
     path("workflow-schema/", DefinitionSchema.as_view(), name="workflow-schema"),
 ]

@@ -173,11 +173,13 @@ class Lane:
         self.worker.spec = spec
         return run
 
-    def _leave(self, *, until: datetime | None = None) -> None:
+    def _leave(self, *, until: datetime | None = None) -> Held | None:
+        """Give the RQ worker back, with no item to go on to."""
         if until:
             self.lease.release(delay=(until - timezone.now()).total_seconds())
         else:
             self.lease.finish()
+        return None
 
     def _forgive(self) -> None:
         """An attempt has ended, so it was not this item that kept killing its RQ worker."""

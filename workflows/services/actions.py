@@ -152,7 +152,7 @@ def _skip(act: Act) -> None:
     if (status := (act.item or worker).status) not in [*UNFINISHED, Status.ERROR]:
         raise act.refuse("skip", f"its status is {status}")
     cause = f"Skipped by {act.actor}."
-    items.interrupt(worker, cause, only=act.item and act.item.pk)
+    items.interrupt(worker, cause, only=act.item.pk if act.item else None)
     left = act.items_of(worker).filter(status__in=[Status.TO_DO, Status.ERROR])
     items.move(worker, left, Status.SKIP, error=cause)
     if not act.item:

@@ -101,12 +101,12 @@ def step(
 
     The recorded item takes `status`, or else that of its outcome.
     """
-    recorded: Sequence[object] = [None] * 8
+    recorded: list[Any] = [None] * 8
     if record:
         item, end = record
         recorded = [item.id, status or end.ending, end.ending, end.options]
         recorded += [end.result, end.error, end.traceback, end.log]
-    arguments = [locks.key_of(worker.run_id), worker.run_id, worker.pk, lane]
+    arguments: list[Any] = [locks.key_of(worker.run_id), worker.run_id, worker.pk, lane]
     arguments += [lease and lease.id, lease and lease.token, claim_from, worker.positions.stop]
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT workflows_step({'%s,' * 15}%s)", [*arguments, *recorded])

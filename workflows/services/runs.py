@@ -55,7 +55,7 @@ def create(
     file_name: str = "",
 ) -> Run:
     """The statuses of a state file are honoured. A worker that cannot be listed fails in turn."""
-    status = definition.status if isinstance(definition, StateDefinition) else RunStatus.TO_DO
+    status: str = definition.status if isinstance(definition, StateDefinition) else RunStatus.TO_DO
     run = Run(
         organization=organization,
         workflow=workflow,

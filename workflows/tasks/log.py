@@ -64,7 +64,7 @@ class Log(io.TextIOBase):
         handler.addFilter(lambda record: not record.name.startswith(("core.", "rq.")))
         logging.root.addHandler(handler)
         try:
-            with redirect_stdout(self), redirect_stderr(self):  # type: ignore[type-var]
+            with redirect_stdout(self), redirect_stderr(self):
                 yield
         finally:
             logging.root.removeHandler(handler)

@@ -21,6 +21,7 @@ from workflows.tasks.endings import Fail
 from workflows.tasks.log import Log
 from workflows.tasks.payloads import payload_of
 
+Subject = TypeVar("Subject", bound=StateMachine)
 Shape = TypeVar("Shape", bound=Spec)
 
 
@@ -92,7 +93,13 @@ class RunningItem:
 
     @property
     def restarted_by(self) -> User | None:
-        return User.objects.filter(pk=self.held.restarted_by_id).first()
+        pk = self.held.restarted_by_id
+        return User.objects.get(pk=pk) if pk else None
+
+    def begun(self, model: type[Subject]) -> Subject | None:
+        """What it `began`, in this attempt or an earlier one."""
+        pk = self.held.subject
+        return model._default_manager.filter(pk=pk).first() if pk else None
 
     def began(self, subject: StateMachine) -> None:
         """Call it in the transaction that makes `subject`, so that no attempt makes another."""

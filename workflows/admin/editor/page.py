@@ -12,6 +12,7 @@ from django.utils.text import slugify
 
 from collections_app.models import Connection
 from core import access, definitions
+from core.definitions import Path
 from core.errors import Invalid, WrongState
 from core.models import Organization
 from reports.models import ReportType
@@ -34,7 +35,7 @@ class Part:
     def __init__(self, prefix: str, document: Document, tasks: list[str] | None = None) -> None:
         self.prefix, self.document = prefix, document
         self.sets = fields.of_worker(document, tasks) if tasks else fields.of_workflow()
-        groups = fields.groups_of(document) if tasks else [("params",)]
+        groups: list[Path] = fields.groups_of(document) if tasks else [("params",)]
         self.rows = Rows(f"{prefix}-row", document, groups, [slot.path for slot in self.slots])
 
     @property
@@ -59,6 +60,7 @@ class Editor:
         self.tasks = sorted(catalogue.shapes())
         self.organizations = list(access.visible(Organization, self.user))
         self.faults: dict[str, list[str]] = {}
+        self.at: int | None = None  # the index of the worker that is open
         self.focus = ""  # the id of what the keyboard goes on from
         self._refused: dict[str, list[Any]] = {}
         if request.method == "POST":

@@ -65,7 +65,7 @@ class CollectOptions(Lenient):
 def collect(item: RunningItem) -> dict[str, object]:
     """Start a collection, and wait for it to reach a state."""
     options = item.options(CollectOptions)
-    collection = Collection.objects.filter(pk=item.held.subject).first()
+    collection = item.begun(Collection)
     collection = _revived(item, options, collection) if collection else _begin(item, options)
     if collection.state == State.CANCELLED:
         raise Fail("The collection was cancelled.", retry=False)

@@ -9,7 +9,7 @@ from core import definitions
 from core.definitions import Fault
 from core.errors import Invalid
 from workflows.definition import expansion
-from workflows.definition.spec import Definition, Lenient, Name, Options
+from workflows.definition.spec import Definition, Lenient, Name, Options, WorkerSpec
 from workflows.models import Run, RunStatus, Waiting, Workflow
 from workflows.models.statuses import UNDER_WAY
 from workflows.services import catalogue, runs
@@ -29,6 +29,7 @@ class GenerateOptions(Lenient):
 
     @model_validator(mode="after")
     def _names_one_definition(self, info: ValidationInfo) -> Self:
+        assert isinstance(info.context, WorkerSpec)
         has_path = (info.context.state_options or {}).get("input_path")
         if bool(self.workflow) == bool(has_path):
             raise Fault("Give either this or state_options.input_path.", "workflow")
@@ -39,7 +40,7 @@ class GenerateOptions(Lenient):
 def generate_state(item: RunningItem) -> dict[str, object]:
     """Start another workflow, or a definition in the file area."""
     options = item.options(GenerateOptions)
-    child = Run.objects.filter(pk=item.held.subject).first() or _start(item, options)
+    child = item.begun(Run) or _start(item, options)
     if options.wait and child.status in UNDER_WAY:
         raise Wait(Waiting.RUN, on=child)
     if options.wait and child.status != RunStatus.DONE:

@@ -28,7 +28,7 @@ class ReportOptions(Lenient):
 def report(item: RunningItem) -> dict[str, object]:
     """Request a report, and wait for its file."""
     options = item.options(ReportOptions)
-    made = Report.objects.filter(pk=item.held.subject).first()
+    made = item.begun(Report)
     # A report that has failed never changes again, so only a new one can do better.
     if not made or ((made.status == Status.FAIL or made.has_expired) and _is_a_retry(item)):
         made = _request(item, options, made)

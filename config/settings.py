@@ -10,12 +10,14 @@ from csp.constants import NONE, SELF
 from django.utils.functional import SimpleLazyObject
 from environ import Env
 
+from config import driver
 from config.home import Home
 from config.navigation import UNFOLD as UNFOLD
 from config.periods import period
 from core.object_stores import address
 from core.outbound.addresses import networks
 
+driver.choose()
 django_stubs_ext.monkeypatch()
 
 _home = Home.current()

@@ -75,4 +75,6 @@ def _ours(bench: Bench, workers: list[dict[str, Any]], number: int) -> Measure:
 
 def _database_for_dbos(bench: Bench) -> str:
     bench.sql("CREATE DATABASE dbos")
-    return bench.environment["DATABASE_URL"].replace("postgres://bailee@/bailee", "postgresql://bailee@/dbos")
+    return bench.environment["DATABASE_URL"].replace(
+        "postgres://bailee@/bailee", "postgresql://bailee@/dbos"
+    )

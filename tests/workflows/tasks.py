@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import time
-from contextlib import suppress
 
 from django.conf import settings
 
@@ -67,9 +66,9 @@ def overlap(item):
 
 @task("pages")
 def pages(item):
-    """Its RQ worker is killed on the third page, or `always`."""
+    """Its RQ worker is killed on the third page of its first attempt."""
     for page in range(item.state.get("next", 0), 5):
-        if page == 2 and (item.attempt == 1 or item.payload["options"]):
+        if page == 2 and item.attempt == 1:
             os.kill(os.getpid(), signal.SIGKILL)
         note(item, "page", page=page)
         item.log("read page", page)
@@ -83,8 +82,12 @@ def hang(item):
     how = item.payload["options"]["how"]
     note(item, "call")
     while item.attempt == 1:
-        with suppress(*([] if how == "plainly" else [BaseException])):
+        try:
             time.sleep(60)
+        except BaseException:
+            note(item, "stopped")
+            if how == "plainly":
+                raise
         if how == "then return":
             break
     return "finished"

@@ -1,0 +1,213 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from core.models import Organization
+from tests.fleet import drain, eventually
+from tests.workflows.office import RUNS, called, days, definition, ok
+from workflows.models import FileProblem, Run, StateFile
+from workflows.state_files import folder, rounds
+
+FINMARS = Path(__file__).with_name("finmars.json").read_bytes()
+NAME = "com.finmars.standard-workflow:workflow-manager-20260401060000.json"
+GLOBAL = "global_state_manager.json"
+ASKS = {"user_code": "approval"}
+
+
+def read(path):
+    return json.loads((folder.root() / path).read_bytes())
+
+
+def save(path, content):
+    """As a person did, some seconds ago."""
+    folder.make()
+    file = folder.root() / path
+    file.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+    os.utime(file, (file.stat().st_mtime - 5,) * 2)
+
+
+def problems():
+    return dict(FileProblem.objects.values_list("path", "cause"))
+
+
+@pytest.fixture
+def sync(office):
+    keeper = rounds.Keeper()
+
+    def sync():
+        for _ in range(2):
+            keeper.make_round()
+            drain()
+        keeper.make_round()
+
+    return sync
+
+
+def test_the_statuses_in_a_dropped_file_are_honoured(office, sync):
+    workers = [{"status": "Done", "user_code": "long-gone"}, days(2) | {"status": "error"}]
+    workers += [{"status": "skip"}, {"status": "in-progress", "state": {"theirs": 1}}]
+    save("managers/half.json", definition(*workers, organization="acme", status="in-progress"))
+    save("managers/held.json", definition({}, organization="acme", status="paused"))
+    save("managers/over.json", definition({}, organization="acme", status="done"))
+    sync()
+    half, held, over = (str(run.pk) for run in Run.objects.order_by("file_name"))
+    assert office.statuses(half) == ["error", "success", "error", "skip", "success"]
+    assert (called(half), called(held), called(over)) == ([(4, "main")], [], [])
+    lists = {"to-do": [], "in-progress": [], "done": ["half.json", "over.json"]}
+    assert read(GLOBAL) == lists | {"paused": ["held.json"]}
+    assert office.act(half, "restart")[0] == office.act(held, "resume")[0] == "done"
+
+
+def test_a_file_becomes_a_run_once_however_it_was_saved(office, sync):
+    text = FINMARS.decode().replace('"order": 2', '"order": "2"').replace("monthly", "Monthly")
+    save("managers/notepad.json", text.replace("\n", "\r\n").encode("utf-8-sig"))
+    save("managers/powershell.json", text.encode("utf-16"))
+    sync()
+    rounds.Keeper().make_round()  # as after a restart
+    assert [(run.status, run.items.count()) for run in Run.objects.all()] == [("done", 12)] * 2
+    assert problems() == {}
+
+
+def test_a_refused_file_is_adopted_once_it_or_the_installation_is_mended(office, sync):
+    save("managers/half.json", FINMARS[:300])
+    save("managers/stranger.json", definition({}, organization="initech"))
+    save("managers/unknown.json", definition({"user_code": "nothing-like-it"}))
+    save("managers/notes.txt", b"hello")
+    save("managers/.half.json.swp", b"\0")
+    (folder.root() / "managers/folder.json").mkdir()
+    sync()
+    assert len(problems()) == 5
+    assert "no task named nothing-like-it" in problems()["managers/unknown.json"]
+    assert not Run.objects.exists()
+
+    save("managers/half.json", FINMARS)
+    Organization.objects.create(slug="initech", name="Initech")
+    (folder.root() / "managers/notes.txt").unlink()
+    sync()
+    assert sorted(problems()) == ["managers/folder.json", "managers/unknown.json"]
+    assert Run.objects.filter(status="done").count() == 2
+
+
+def test_moving_a_name_into_and_out_of_paused_pauses_and_resumes(office, sync):
+    run = office.run(ASKS)
+    name = office.get(run)["file_name"]
+    sync()
+    save(GLOBAL, read(GLOBAL) | {"in-progress": [], "paused": [name]})
+    later = office.run({})  # which the edited file knows nothing of
+    sync()
+    assert office.get(run)["status"] == read(f"managers/{name}")["status"] == "paused"
+    assert read(GLOBAL)["done"] == [office.get(later)["file_name"]]
+
+    moved = json.dumps(read(GLOBAL) | {"to-do": [name], "paused": []}, indent=1)
+    save(GLOBAL, moved.replace("\n", "\r\n").encode("utf-8-sig"))
+    sync()
+    assert (office.get(run)["status"], read(GLOBAL)["in-progress"]) == ("in-progress", [name])
+    assert problems() == {}
+
+
+def test_any_other_edit_is_set_aside_and_reported(office, sync, cast, signed_in):
+    run = office.run(ASKS)
+    sync()
+    manager = f"managers/{office.get(run)['file_name']}"
+    worker = read(manager)["workers"][0]["state"]["file"]
+    truth = {path: read(path) for path in (GLOBAL, manager, worker)}
+    edits = {
+        GLOBAL: json.dumps(truth[GLOBAL] | {"in-progress": [], "paused": ["ghost.json"]}).encode(),
+        manager: json.dumps(truth[manager] | {"status": "done"}).encode(),
+        worker: b"{oops",
+    }
+    for path, content in edits.items():
+        save(path, content)
+    sync()
+    assert {path: read(path) for path in truth} == truth
+    kept = FileProblem.objects.values_list("path", "set_aside_as")
+    assert {path: (folder.root() / where).read_bytes() for path, where in kept} == edits
+    assert (office.get(run)["status"], Run.objects.count()) == ("in-progress", 1)
+
+    admin = signed_in(cast.admin)
+    assert "No run has the file ghost.json" in admin.get("/admin/").text
+    admin.post(f"/admin/workflows/fileproblem/{FileProblem.objects.first().pk}/remove/")
+    assert FileProblem.objects.count() == 2
+
+
+def test_a_file_that_is_being_saved_is_not_overwritten(office, sync, monkeypatch):
+    run = office.run(ASKS)
+    sync()
+    monkeypatch.setattr(folder, "SETTLING_SECONDS", 600)
+    (folder.root() / GLOBAL).write_text('{"to-do": [')
+    office.act(run, "approve")
+    sync()
+    assert ((folder.root() / GLOBAL).read_text(), problems()) == ('{"to-do": [', {})
+
+
+def test_missing_files_are_made_again(office, sync):
+    for _ in range(3):
+        office.run({}, {})
+    sync()
+
+    def files():
+        return {path: path.read_bytes() for path in folder.root().rglob("[!.]*.json")}
+
+    before = files()
+    assert len(before) == 1 + 3 + 6
+    (folder.root() / GLOBAL).unlink()
+    next((folder.root() / "workers").iterdir()).unlink()
+    sync()
+    assert files() == before
+    shutil.rmtree(folder.root())
+    sync()
+    assert (files(), problems()) == (before, {})
+
+
+def test_runs_begun_in_one_second_have_distinct_plain_names(office, sync):
+    workflow = office.add({}, configuration_code="../com.acme", user_code="a/b")
+    names = {office.get(office.start(workflow))["file_name"] for _ in range(4)}
+    sync()
+    assert set(os.listdir(folder.root() / "managers")) == names  # noqa: PTH208
+    assert len(names) == 4
+    assert all(name.startswith("_._com.acme:a_b-20") for name in names)
+
+
+def test_a_very_large_file_rests_between_rewritings(office, sync):
+    run = office.run(ASKS | days(31, portfolios=list(range(200))))
+    sync()
+    path = StateFile.objects.get(worker__isnull=False).path
+    office.act(run, "approve")
+    sync()
+    assert read(path)["counts"]["success"] == 0
+    StateFile.objects.update(not_before=None)
+    sync()
+    assert (read(path)["counts"]["success"], len(read(path)["items"])) == (1, 6200)
+
+
+def test_a_finmars_file_dropped_in_runs_to_its_end_beside_a_broken_one(busy_office, cast, api):
+    """Last, since its real tick would take part in the other tests' rounds."""
+    office = type(busy_office)(api(cast.admin))
+    save("managers/broken.json", FINMARS[:-40])
+    save(f"managers/{NAME}", FINMARS)
+    eventually(lambda: (folder.root() / GLOBAL).exists() and read(GLOBAL)["done"])
+    eventually(lambda: read(f"managers/{NAME}").get("status") == "done")
+
+    (run,) = ok(office.client.get(RUNS))["results"]
+    assert (run["organization"], run["file_name"], run["status"]) == ("internal", NAME, "done")
+    assert read(GLOBAL) == {"to-do": [], "in-progress": [], "done": [NAME], "paused": []}
+    given, manager = json.loads(FINMARS), read(f"managers/{NAME}")
+    for theirs, ours, shown in zip(
+        given["workers"], manager["workers"], run["workers"], strict=True
+    ):
+        assert ours == theirs | {"status": "success", "state": ours["state"]}
+        eventually(lambda ours=ours: read(ours["state"]["file"])["status"] == "success")
+        worker = read(ours["state"]["file"])
+        assert worker["counts"] == ours["state"]["counts"] == shown["counts"]
+        columns = ("id", "key", "status", "state")
+        assert [[item[name] for name in columns] for item in worker["items"]] == [
+            [item[name] for name in columns]
+            for item in office.items(run["id"], worker=ours["order"])
+        ]
+        assert len(worker["items"]) == 6
+    assert read(manager["workers"][0]["state"]["file"])["items"][0]["state"] == {"page": 1}
+    assert "not YAML or JSON" in problems()["managers/broken.json"]
+    assert (folder.root() / "managers/broken.json").read_bytes() == FINMARS[:-40]

@@ -1,0 +1,233 @@
+import json
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
+
+import pytest
+from django.db import connection
+from rest_framework.test import APIClient
+from standardwebhooks import Webhook
+
+from collections_app.models import Collection
+from collections_app.services import actions
+from core import storage
+from core.models import Email, Work
+from reports.models import Report
+from tests.collections_app.case import DENIED, Case
+from tests.fleet import drain
+from tests.stand_in import DROP, Reply, StandIn
+from tests.workflows.office import called, days, definition, ok
+from workflows.models import Attempt, File, Run, Secret
+
+CALLS = {"user_code": "price"}
+SECRET = "s3cret/token"
+
+
+@pytest.fixture
+def server():
+    with StandIn() as server:
+        yield server
+
+
+@pytest.fixture
+def signer(server, cast, api):
+    body = {"name": "price", "url": f"{server.url}/price"}
+    return Webhook(ok(api(cast.admin).post("/api/v1/url-tasks/", body), 201)["secret"])
+
+
+@pytest.fixture
+def case(cast, server):
+    return Case(cast, server)
+
+
+def collects(**options):
+    return {"user_code": "collect", "options": {"connection": "Acme's account"} | options}
+
+
+def call_back(request, **body):
+    return APIClient().post(urlsplit(request.json["callback_url"]).path, body).status_code
+
+
+def test_a_url_gets_a_signed_payload_under_one_key_until_it_is_redone(office, server, signer):
+    server.route("POST /price", Reply({"error": "busy"}, 503), DROP, {"price": 7}, b"plain")
+    run = office.run(CALLS | {"retries": 2})
+    (item,) = office.items(run)
+    assert (item["result"], item["attempts"]) == ({"price": 7}, 3)
+    assert office.history(run, item)[0]["error"] == 'The URL answered 503: {"error": "busy"}'
+    office.act(run, "redo", worker=1)
+    assert office.items(run)[0]["result"] == "plain"
+    for request in server.requests:
+        sent = signer.verify(request.body, dict(request.headers))
+        assert sent == item["payload"] | {"callback_url": sent["callback_url"]}
+    keys = [request.headers["Idempotency-Key"] for request in server.requests]
+    assert keys[0] == keys[1] == keys[2] != keys[3]
+
+
+def test_202_waits_for_a_callback_and_holds_no_rq_worker(office, server, signer):
+    server.route("POST /price", Reply(status=202))
+    run = office.run(CALLS | {"retries": 1}, {})
+    assert (office.items(run)[0]["waiting"], Work.objects.get().token) == ("callback", None)
+    assert APIClient().post("/api/v1/workflow-callbacks/a:1:forged/").status_code == 404
+    assert [call_back(server.requests[0], error="No price.") for _ in "12"] == [204, 204]
+    drain()
+    assert call_back(server.requests[1], result={"price": 7}) == 204
+    assert call_back(server.requests[1], result={"price": 8}) == 409
+    assert office.settle(run) == ["done", "success", "success"]
+    history = office.history(run, office.items(run)[0])
+    assert [(one["error"], one["result"]) for one in history] == [
+        ("No price.", None),
+        ("", {"price": 7}),
+    ]
+
+
+def test_a_callback_can_come_before_the_202_or_never(office, server, signer):
+    def at_once(request):
+        assert call_back(request, result=1) == 204
+        connection.close()
+        return Reply(status=202)
+
+    server.route("POST /price", at_once, Reply(status=202))
+    run = office.run(CALLS, CALLS | {"timeout_seconds": 2})
+    early, never = office.items(run)
+    assert (early["result"], early["attempts"]) == (1, 1)
+    assert never["error"] == "It timed out after 2 s, waiting for a callback."
+
+
+def test_only_an_admin_maps_a_task_and_never_over_one_in_python(office, cast, api):
+    body = {"name": "price", "url": "https://pricing.example/"}
+    ok(office.client.post("/api/v1/url-tasks/", body), 403)
+    for wrong in [{"name": "collect"}, {"name": "a b"}, {"url": "file:///etc/passwd"}]:
+        assert (
+            ok(api(cast.admin).post("/api/v1/url-tasks/", body | wrong), 400)["errors"].keys()
+            == wrong.keys()
+        )
+
+
+def test_a_secret_reaches_its_own_organisations_task_and_nothing_else(office, cast, api):
+    secret = {"name": "broker", "value": SECRET}
+    ok(api(cast.admin).post("/api/v1/secrets/", secret | {"organization": "globex"}), 201)
+    run = office.run({"user_code": "leak"})
+    assert office.items(run)[0]["error"] == "Acme has no secret named broker."
+
+    shown = ok(office.client.post("/api/v1/secrets/", secret | {"organization": "acme"}), 201)
+    run = office.run({"user_code": "leak", "retries": 1})
+    assert office.items(run)[0]["result"] == {"used": ["[secret]"], "length": len(SECRET)}
+    assert office.history(run, office.items(run)[0])[0]["error"].endswith("token=[secret]")
+    assert "s3cret" not in str([shown, *Secret.objects.values(), *Attempt.objects.values()])
+
+
+def test_an_analyst_uploads_replaces_and_downloads_a_file(office, cast, api):
+    first, second = (ok(office.upload("/in\\a.csv", body), 201) for body in (b"old", b"newer"))
+    assert (first["id"], second["path"], second["size"]) == (second["id"], "in/a.csv", 5)
+    address = f"/api/v1/files/{second['id']}/download/"
+    assert office.client.get(office.client.get(address)["Location"]).getvalue() == b"newer"
+    assert api(cast.other_analyst).get(address).status_code == 404
+    refused = [office.upload("../a"), office.upload("/"), office.upload("a", organization="globex")]
+    assert [answer.status_code for answer in refused] == [400, 400, 404]
+
+
+def test_notify_sends_its_message_once(office):
+    options = {"to": "cfo@acme.example", "subject": "Positions of {item.date_to}"}
+    office.run(days(2) | {"user_code": "notify", "options": options})
+    sent = [("cfo@acme.example", f"Positions of 2026-01-0{day}") for day in (1, 2)]
+    assert sorted(Email.objects.values_list("to", "subject")) == sent
+
+
+def test_generate_state_starts_a_file_or_a_workflow_and_can_wait_for_it(office):
+    office.upload("inputs/next.json", json.dumps(definition({}, name="From a file")).encode())
+    office.add({"user_code": "approval"}, name="Named")
+    starts = {"user_code": "generate-state"}
+    run = office.run(
+        starts | {"state_options": {"input_path": "/inputs/next.json"}},
+        starts | {"options": {"workflow": "Named", "wait": True, "params": {"day": "{run.date}"}}},
+    )
+    from_file, named = Run.objects.filter(parent=run).order_by("name")
+    assert (from_file.status, called(from_file.pk)) == ("done", [(1, "main")])
+    assert named.params == {"day": str(named.today)}
+    assert office.statuses(run) == ["in-progress", "success", "in-progress"]
+    office.act(named.pk, "approve")
+    assert office.statuses(run) == ["done", "success", "success"]
+
+
+def test_a_workflow_cannot_start_itself(office):
+    run = office.run({"user_code": "generate-state", "options": {"workflow": "Month end"}})
+    assert (Run.objects.count(), "start itself" in office.items(run)[0]["error"]) == (1, True)
+
+
+def test_collect_takes_each_items_days_and_report_uses_what_it_collected(office, case, cast):
+    params = {"collection": "{workers.1.result.collection}", "endpoint": "signins"}
+    options = {"type": "collection-records", "params": params, "save_as": "out/{item.key}.csv"}
+    run = office.run(
+        days(2) | collects(endpoints="signins") | {"concurrency": 2},
+        days(2) | {"user_code": "report", "options": options},
+        timezone="Europe/Zurich",
+    )
+    assert office.statuses(run) == ["done", "success", "success"]
+    second = Collection.objects.get(name="Month end, 2026-01-02")
+    window = datetime(2026, 1, 1, 23, tzinfo=UTC), datetime(2026, 1, 2, 23, tzinfo=UTC)
+    assert (second.since, second.until) == window
+    assert (second.state, second.requested_by) == ("completed", cast.analyst)
+    _, collected, _, reported = office.items(run)
+    assert (collected["result"]["collection"], collected["attempts"]) == (str(second.pk), 1)
+    saved = storage.read(File.objects.get(path="out/2026-01-02.csv").stored_name)
+    assert (
+        len(saved.splitlines()) - 1
+        == reported["result"]["rows"]
+        == collected["result"]["records"]
+        > 20
+    )
+
+
+def test_collect_waits_for_the_analysts_and_fails_on_a_cancellation(office, case, cast):
+    run = office.run(days(1) | collects(wait_for="delivered"))
+    assert office.items(run)[0]["waiting"] == "collection"
+    case.deliver(Collection.objects.get())
+    assert office.statuses(run) == ["done", "success"]
+
+    case.provider.route("/users", DENIED)
+    run = office.run(days(1) | collects(wait_for="delivered", allow_partial=True))
+    actions.cancel(Collection.objects.get(state="partial"), actor=cast.analyst)
+    drain()
+    assert office.items(run)[0]["error"] == "The collection was cancelled."
+
+
+def test_a_retried_collect_finds_its_collection_and_a_restart_sets_that_going(office, case, cast):
+    case.provider.route("/users", DENIED)
+    run = office.run(days(1) | collects() | {"retries": 1})
+    (item,) = office.items(run)
+    assert (item["attempts"], Collection.objects.get().state) == (2, "partial")
+    assert "Insufficient privileges" in item["error"]
+    case.provider.route("/users", case.list_users)
+    assert office.act(run, "restart") == ["done", "success"]
+    assert Collection.objects.get().state == "completed"
+
+    case.provider.route("/users", DENIED)
+    assert office.statuses(office.run(days(1) | collects(wait_for="partial")))[0] == "done"
+    case.provider.route("/me", Reply({"error": "Bad token"}, 401))
+    assert "Bad token" in office.items(office.run(days(1) | collects()))[0]["error"]
+
+
+def test_collect_goes_on_from_its_own_last_collection(office, case):
+    window = {"since": "2026-01-01", "until": "2026-01-01T12:00:00Z"}
+    workflow = office.add(collects(only_new=True, endpoints=["users"], **window))
+    office.settle(office.start(workflow))
+    first = Collection.objects.get()
+    case.collect(endpoints=["users"])  # someone else's, with a later end
+    run = office.start(workflow)
+    assert office.settle(run)[0] == "done"
+    new = Collection.objects.get(pk=office.items(run)[0]["result"]["collection"])
+    assert (new.follows, new.since) == (first, datetime(2026, 1, 1, 12, tzinfo=UTC))
+
+
+def test_a_failed_report_fails_its_item_and_a_restart_asks_again(office, cast, api):
+    ok(api(cast.admin).post("/api/v1/report-types/", {"name": "logins", "source": "push"}), 201)
+    run, producer = (
+        office.run({"user_code": "report", "options": {"type": "logins"}}),
+        api(cast.producer),
+    )
+    ok(producer.post(f"/api/v1/reports/{Report.objects.get().pk}/fail/", {"message": "No rows."}))
+    drain()
+    assert office.items(run)[0]["error"] == "The report failed: No rows."
+    office.act(run, "restart")
+    again = Report.objects.get(status="RUNNING")
+    ok(producer.put(f"/api/v1/reports/{again.pk}/chunks/1/?total_pages=1", [{"a": 1}]))
+    assert office.settle(run) == ["done", "success"]

@@ -13,6 +13,7 @@ from django.urls import reverse
 from core import access, keys, mail
 from core.errors import Forbidden
 
+OBVIOUS = {"account/messages/logged_in.txt", "mfa/messages/recovery_codes_generated.txt"}
 FRESH_SECONDS = 300
 AUTHENTICATOR = "authenticator"  # owns their ciphertexts, since allauth does not name the row
 
@@ -26,6 +27,12 @@ class Accounts(DefaultAccountAdapter):
 
     def get_password_change_redirect_url(self, request: HttpRequest) -> str:
         return reverse("account")
+
+    def add_message(
+        self, request: HttpRequest, level: int, message_template: Any = None, *args: Any, **kw: Any
+    ) -> None:
+        if message_template not in OBVIOUS:
+            super().add_message(request, level, message_template, *args, **kw)
 
     def send_password_reset_mail(self, user: Any, email: str, context: dict[str, Any]) -> None:
         mail.send(

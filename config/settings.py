@@ -94,10 +94,10 @@ MIDDLEWARE = [
 
 # Servers
 
-DATABASES: dict[str, dict[str, Any]] = {"default": {"ENGINE": "django.db.backends.postgresql"}}
+DATABASES: dict[str, dict[str, Any]] = {"default": {"ENGINE": "core.postgresql"}}
 HAS_SERVERS = bool(env("DATABASE_URL", default="") and REDIS_URL)
 if HAS_SERVERS:
-    DATABASES["default"] = env.db("DATABASE_URL") | {
+    DATABASES["default"] = env.db("DATABASE_URL", engine="core.postgresql") | {
         "CONN_MAX_AGE": None,
         "CONN_HEALTH_CHECKS": True,
     }

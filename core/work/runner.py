@@ -1,8 +1,9 @@
 """The one RQ job: claims a row of work, runs its kind, and deals with how that ended."""
 
+import errno
 import faulthandler
 import logging
-from contextlib import suppress
+import time
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, close_old_connections
@@ -14,12 +15,13 @@ from core.storage import BackupRunning, StorageUnavailable
 from core.text import storable
 from core.work import heartbeat
 from core.work.kinds import KINDS, Kind, Retry, backoff
-from core.work.lease import Lease, LeaseLost
+from core.work.lease import Lease, LeaseLost, stopping
 
 logger = logging.getLogger(__name__)
 
 MOST_LOST_LEASES = 5
 OUTAGES = (OperationalError, InterfaceError, StorageUnavailable, RedisError, KeysMissing)
+DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
 def run(work_id: str) -> None:
@@ -40,11 +42,24 @@ def run(work_id: str) -> None:
             delay = settings.LEASE_SECONDS
         else:
             logger.warning("%s %s will run again: %s", lease.kind, lease.subject, error)
-        close_old_connections()
-        with suppress(LeaseLost, *OUTAGES):  # failing that, the lease runs out
-            lease.release(delay=delay, error=storable(str(error)))
+        _put_back(lease, delay, storable(str(error)))
     finally:
         faulthandler.cancel_dump_traceback_later()
+
+
+def _put_back(lease: Lease, delay: float, error: str) -> None:
+    """Waits for the database, since a lease that runs out counts against the work."""
+    until = time.monotonic() + settings.LEASE_SECONDS
+    lease.extend(settings.LEASE_SECONDS + 30)
+    while True:
+        try:
+            close_old_connections()
+            return lease.release(delay=delay, error=error)
+        except LeaseLost:
+            return None
+        except OUTAGES:
+            if time.monotonic() > until or stopping.wait(0.2):
+                return None
 
 
 def _attempt(kind: Kind, lease: Lease) -> None:
@@ -60,6 +75,8 @@ def _attempt(kind: Kind, lease: Lease) -> None:
     except Retry as error:
         _failed(kind, lease, str(error))
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in DISK_FULL:
+            raise StorageUnavailable(f"A temporary file cannot be written: {error}") from error
         logger.exception("%s %s failed", lease.kind, lease.subject)
         _failed(kind, lease, f"{type(error).__name__}: {error}")
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from django.conf import settings
 from django.db import close_old_connections, transaction
-from django.db.models import F, Min
+from django.db.models import DateTimeField, F, Func, Min
 from django.db.models.functions import Now
 
 from core import broker
@@ -42,9 +42,11 @@ def free_dead_leases() -> None:
     with transaction.atomic():
         # A locked row belongs to a job in the middle of a write.
         ids = list(dead.select_for_update(skip_locked=True).values_list("id", flat=True))
-        Work.objects.filter(id__in=ids).update(
-            token=None, lease_until=None, not_before=Now(), lost_leases=F("lost_leases") + 1
-        )
+        freed = Work.objects.filter(id__in=ids)
+        # A lease that ran out while PostgreSQL was down says nothing about the work.
+        started = Func(function="pg_postmaster_start_time", output_field=DateTimeField())
+        freed.filter(lease_until__gt=started).update(lost_leases=F("lost_leases") + 1)
+        freed.update(token=None, lease_until=None, not_before=Now())
 
 
 def enqueue_due() -> float:

@@ -1,11 +1,13 @@
 """A kind of work that misbehaves as its subject says."""
 
+import errno
 import os
 import signal
 import time
 from contextlib import suppress
 
-from django.db import transaction
+import psycopg2
+from django.db import connection, transaction
 
 from core import audit, work
 from core.models import AuditEntry, Organization
@@ -35,6 +37,11 @@ def errand(lease):
             raise ValueError("no \x00 good")
         case "outage" if len(notes("began")) < 6:
             raise StorageUnavailable("the disk is full")
+        case "full" if len(notes("began")) < 6:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        case "crash" if len(notes("began")) < 6:
+            with connection.wrap_database_errors:
+                raise psycopg2.DatabaseError("server closed the connection unexpectedly")
         case "die":
             os.kill(os.getpid(), signal.SIGKILL)
         case "freeze" if not lease.lost_leases:

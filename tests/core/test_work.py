@@ -59,8 +59,9 @@ def test_a_failing_job_is_retried_and_then_given_up_with_its_reason():
     assert not Work.objects.exists()
 
 
-def test_an_outage_of_our_own_spends_no_attempt():
-    work.add(KIND, "outage")
+@pytest.mark.parametrize("outage", ["outage", "full", "crash"])
+def test_an_outage_of_our_own_spends_no_attempt(outage):
+    work.add(KIND, outage)
     drain()
     assert (len(notes("began")), len(notes("finished")), notes("gave up")) == (6, 1, [])
 
@@ -69,11 +70,19 @@ def test_work_that_keeps_killing_its_worker_is_given_up():
     work.add(KIND, "die")
     for _ in range(5):
         Lease.claim(Work.objects.get().pk)
-        Work.objects.update(lease_until=timezone.now() - timedelta(seconds=1))
+        Work.objects.update(lease_until=timezone.now() - timedelta(milliseconds=1))
         tick.free_dead_leases()
     drain()
     assert notes("began") == []
     assert "died or hung 5 times" in notes("gave up")[0]["reason"]
+
+
+def test_a_lease_that_ran_out_while_the_database_was_down_is_not_counted():
+    work.add(KIND, "one")
+    Lease.claim(Work.objects.get().pk)
+    Work.objects.update(lease_until=timezone.now() - timedelta(days=30))
+    tick.free_dead_leases()
+    assert list(Work.objects.values_list("token", "lost_leases")) == [(None, 0)]
 
 
 def test_progress_forgives_lost_leases():

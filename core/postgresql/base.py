@@ -22,3 +22,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
     @cached_property
     def wrap_database_errors(self) -> DatabaseErrorWrapper:
         return _Errors(self)
+
+    def chunked_cursor(self) -> Any:
+        """Closing one is a call to the server, whose errors Django leaves as psycopg2's."""
+        cursor = super().chunked_cursor()
+        cursor.close = self.wrap_database_errors(cursor.close)
+        return cursor

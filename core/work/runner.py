@@ -26,7 +26,12 @@ DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 def run(work_id: str) -> None:
     close_old_connections()
-    if not (lease := Lease.claim(work_id)):
+    try:
+        lease = Lease.claim(work_id)
+    except OUTAGES as error:  # the tick queues it again
+        logger.warning("Work %s could not be claimed: %s", work_id, error)
+        return
+    if not lease:
         return
     kind = KINDS[lease.kind]
     lease.extend(kind.seconds)

@@ -11,6 +11,8 @@ from config.backups import postgres
 from config.backups.folder import DATABASE, FILES, KEYS, SUMS, copy, listed, sha256_of, side_by_side
 from core import storage
 from core.errors import Refusal
+from core.roles import SYSTEM
+from workflows.services import schedules
 
 LAST_KEY = "session.key"  # no process starts without it, so none starts on half a restore
 
@@ -35,6 +37,7 @@ def restore(folder: Path) -> None:
     with (folder / DATABASE).open("rb") as dump:
         postgres.load(dump)
     call_command("migrate", verbosity=0)
+    schedules.turn_all_off(actor=SYSTEM)
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE")  # a dump holds no statistics for the planner
     if LAST_KEY in keys:

@@ -33,6 +33,7 @@ from config.backups.folder import (
 from core import storage
 from core.errors import Refusal
 from reports.models import Chunk, Report, Status
+from workflows.models import File
 
 
 @dataclass
@@ -77,6 +78,7 @@ def needed_files() -> Iterator[tuple[str, str]]:
         kept.exclude(package_file="").values_list("package_file", "package_sha256"),
         Report.objects.filter(file_kept=True).values_list("file_path", "sha256"),
         Chunk.objects.filter(report__status=Status.RUNNING).values_list("file_path", Value("")),
+        File.objects.values_list("stored_name", "sha256"),
     ):
         yield from rows.iterator()
 

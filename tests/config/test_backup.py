@@ -8,10 +8,12 @@ from django.conf import settings
 from collections_app.models import Page
 from collections_app.services import retention
 from config.backups import restoring, taking
+from config.backups.folder import listed
 from config.launcher.folder import temporary_home
 from core import storage
 from core.errors import Refusal
 from core.models import Work
+from tests import stores
 from tests.collections_app.case import Case
 from tests.drill.load import Load
 from tests.drill.site import running
@@ -27,9 +29,11 @@ def case(cast):
         yield Case(cast, provider)
 
 
-def in_home(home, *arguments):
+def in_home(home, *arguments, **environment):
     """Without the servers of the test run."""
-    return bailee(*arguments, BAILEE_HOME=str(home.path), DATABASE_URL="", REDIS_URL="")
+    return bailee(
+        *arguments, BAILEE_HOME=str(home.path), DATABASE_URL="", REDIS_URL="", **environment
+    )
 
 
 @pytest.mark.timeout(400)
@@ -38,6 +42,7 @@ def test_a_backup_under_load_restores_into_an_empty_home(tmp_path):
         with running(first, workers=1) as site:
             load = Load(site, outside)
             load.set_up()
+            assert (scheduled := site.get(f"workflows/{load.workflow}/")["next_slot"])
             with load.going():
                 eventually(lambda: site.get("collections/?state=delivered")["results"])
                 before = {resource: set(ids) for resource, ids in load.accepted.items()}
@@ -51,6 +56,9 @@ def test_a_backup_under_load_restores_into_an_empty_home(tmp_path):
         assert restored.returncode == 0, restored.stderr
         with running(second, workers=1, token=site.token) as site:
             found = Load(site, outside).audit()
+            path = f"workflows/{load.workflow}/"
+            assert site.get(path)["next_slot"] is None
+            assert site.post(f"{path}schedule/", on=True)["next_slot"] == scheduled
     for resource, ids in before.items():
         assert ids <= set(found[resource])
 
@@ -117,7 +125,18 @@ def test_nothing_is_overwritten_and_no_damaged_backup_is_restored(case, tmp_path
         with pytest.raises(Refusal, match=cause):
             restoring.check(bad)
 
-    with temporary_home() as home:
+
+def test_a_backup_goes_into_a_bucket_and_out_again_from_a_stopped_home(case, tmp_path):
+    def files_in(backup):
+        return sorted(entry for entry in listed(backup) if entry[0].startswith(("files", "keys")))
+
+    case.reach("delivered")
+    taking.take(first := tmp_path / "first")
+    with stores.running("s3") as url, temporary_home() as home:
         assert "no installation" in in_home(home, "backup", tmp_path / "none").stderr
-        assert "Line 1" in in_home(home, "restore", bad).stderr
-        assert not {"files", "keys"}.intersection(path.name for path in home.path.iterdir())
+        for command in (["restore", first], ["backup", tmp_path / "second"]):
+            result = in_home(home, *command, BAILEE_STORAGE_URL=url)
+            assert result.returncode == 0, result.stderr
+        assert not (home.path / "files").exists()
+    assert files_in(tmp_path / "second") == files_in(first)
+    assert len(files_in(first)) >= 7 + 1 + 3  # pages, a package and keys

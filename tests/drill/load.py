@@ -6,7 +6,7 @@ import time
 import zipfile
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from threading import Event
 
@@ -21,6 +21,7 @@ JOURNEY = [
     *("pending", "validating_creds", "queued", "in_progress", "completed"),
     *("reviewing", "signed_off", "delivered"),
 ]
+DAYS = [f"2026-01-0{day}" for day in range(1, 7)]
 NOT_STORED = "could not be stored"  # the one way that a fault may end work: a producer is told
 
 
@@ -30,6 +31,27 @@ def records_of(endpoint):
 
 def chunk_of(name, page):
     return [{"report": name, "n": (page - 1) * CHUNK_ROWS + n} for n in range(CHUNK_ROWS)]
+
+
+def workflow_on(connection):
+    period = {"date_from": DAYS[0], "date_to": DAYS[-1], "periodicity": "daily"}
+    on_signins = {"collection": "{workers.3.result.collection}", "endpoint": "signins"}
+    report = {"type": "collection-records", "format": "jsonl", "params": on_signins}
+    workers = [
+        ("drill-write", {"state_type": "period", "download_options": period, "concurrency": 2}),
+        ("drill-read", {"state_type": "files", "state_options": {"input_path": "{params.name}"}}),
+        ("collect", {"options": {"connection": connection, "name": "{params.name}"}}),
+        ("report", {"options": report | {"save_as": "reports/{params.name}.jsonl"}}),
+        ("approval", {}),
+    ]
+    return {
+        "name": "Drill",
+        "schedule": "0 0 29 2 *",
+        "workers": [
+            {"order": order, "user_code": task, **rest}
+            for order, (task, rest) in enumerate(workers, 1)
+        ],
+    }
 
 
 class Load:
@@ -64,6 +86,8 @@ class Load:
         account |= {"organization": "acme", "connector": "drill"}
         self.connection = site.post("connections/", **account)["id"]
         site.post("report-types/", name="pushed", source="push", params=[{"name": "name"}])
+        definition = workflow_on(self.connection)
+        self.workflow = site.post("workflows/", organization="acme", definition=definition)["id"]
         site.post("webhooks/", organization="acme", url=f"{outside.url}/hook", events=["*"])
 
     @contextmanager
@@ -75,7 +99,7 @@ class Load:
             while not ended.is_set():
                 doing(f"drill-{next(self._numbers)}")
 
-        kinds = [self.collect, self.collect, self.push]
+        kinds = [self.collect, self.push, self.run]
         with ThreadPoolExecutor(len(kinds)) as pool:
             self.clients = [pool.submit(keep, kind) for kind in kinds]
             try:
@@ -97,6 +121,34 @@ class Load:
 
     def push(self, name):
         self.finish_report(self._ask("pushed", {"name": name}))
+
+    def run(self, name):
+        run = self._begin("runs", f"workflows/{self.workflow}/runs/", params={"name": name})
+        collected, reported = self.finish_run(run)
+        self.accepted["collections"].append(collected["collection"])
+        self.accepted["reports"].append(reported["report"])
+
+    def finish_run(self, run):
+        """Returns the results of its collect and report items."""
+        path = f"workflow-runs/{run['id']}/"
+
+        def done():
+            run.update(self.site.get(path))
+            failed = any(worker["status"] == "error" for worker in run["workers"])
+            assert not failed, (run, list(self.site.every(f"{path}items/?status=error")))
+            if "approve" in run["actions"]:
+                self.site.call("POST", f"{path}approve/", {}, allow=[409])
+            return run["status"] == "done"
+
+        until(done, lambda: f"stuck: {run}")
+        items = list(self.site.every(f"{path}items/"))
+        assert {item["status"] for item in items} == {"success"}, items
+        *days, collected, reported, _ = [item["result"] for item in items]
+        assert days == DAYS + DAYS, items
+        assert [worker["counts"].get("success") for worker in run["workers"]] == [6, 6, 1, 1, 1], (
+            run
+        )
+        return collected, reported
 
     def deliver(self, collection):
         path = f"collections/{collection['id']}/"
@@ -134,6 +186,15 @@ class Load:
         site = self.site
         keys = from_pem(site.call("GET", f"{site.stack.url}/signing-keys.pem").data)
         found, changes = defaultdict(list), []
+        for run in list(site.every("workflow-runs/"))[::-1]:  # they take turns
+            self.finish_run(run)
+            self._check_state_files(run)
+            found["runs"].append(run["id"])
+            changes += [
+                (run["id"], f"run.{e}") for e in ("to-do", "in-progress", "waiting", "done")
+            ]
+        twice = "SELECT item_id FROM workflows_attempt WHERE status = 'success' GROUP BY 1"
+        assert not site.sql(f"{twice} HAVING count(*) > 1"), "a result was recorded twice"
         for collection in list(site.every("collections/")):
             self.deliver(collection)
             self._check_collection(collection, keys)
@@ -166,6 +227,16 @@ class Load:
         end = (start := int(request.query.get("after", 0))) + PAGE_SIZE
         items = records_of(request.params["endpoint"])[start:end]
         return {"items": items, "next": str(end) if end < RECORDS else None}
+
+    def _check_state_files(self, run):
+        def status():
+            with suppress(FileNotFoundError):
+                states = self.site.stack.home.path / "states"
+                listed = json.loads((states / "global_state_manager.json").read_bytes())["done"]
+                manager = json.loads((states / "managers" / run["file_name"]).read_bytes())
+                return run["file_name"] in listed and manager["status"]
+
+        until(lambda: status() == "done", lambda: f"the state files of {run} lag behind")
 
     def _check_collection(self, collection, keys):
         path = f"collections/{collection['id']}/"

@@ -20,6 +20,7 @@ SETTINGS = {
     "BAILEE_LEASE_SECONDS": str(LEASE),
     "BAILEE_TICK_SECONDS": "0.3",
     "BAILEE_RETRY_BASE_SECONDS": "0.2",
+    "BAILEE_TASK_MODULES": "tests.drill.tasks",
     "PYTHONPATH": str(Path(__file__).parents[2]),
     "PYTHONDONTWRITEBYTECODE": "1",  # a full disk must not leave half a .pyc in the checkout
 }

@@ -47,6 +47,7 @@ def workflow_on(connection):
     return {
         "name": "Drill",
         "schedule": "0 0 29 2 *",
+        "params": {"name": "leap-day"},
         "workers": [
             {"order": order, "user_code": task, **rest}
             for order, (task, rest) in enumerate(workers, 1)

@@ -82,6 +82,7 @@ def _attempt(kind: Kind, lease: Lease) -> None:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in DISK_FULL:
             raise StorageUnavailable(f"A temporary file cannot be written: {error}") from error
+        lease.confirm()  # a job that has lost its lease may trip over what its successor did
         logger.exception("%s %s failed", lease.kind, lease.subject)
         _failed(kind, lease, f"{type(error).__name__}: {error}")
 

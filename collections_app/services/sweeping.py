@@ -25,7 +25,7 @@ def run(lease: work.Lease) -> None:
         return [Collection.objects.get(pk=collection.pk).package_file]
 
     clean = [
-        sweep(f"{collection.folder}/evidence", named=with_rows, evidence=True),
+        sweep(f"{collection.folder}/evidence", named=with_rows, evidence=not collection.purged_at),
         sweep(f"{collection.folder}/package", named=delivered, evidence=False),
     ]
     if not all(clean):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import click
+from django.core.exceptions import ImproperlyConfigured
 from django.db import Error
 
 from config.home import Home
@@ -27,5 +28,5 @@ def servers_of(home: Home) -> Iterator[None]:
             os.environ.update(started.enter_context(private_servers(home, lock, wanted)))
         try:
             yield
-        except (Refusal, StorageUnavailable, OSError, Error) as error:
+        except (Refusal, ImproperlyConfigured, StorageUnavailable, OSError, Error) as error:
             raise click.ClickException(str(error).strip()) from error

@@ -12,7 +12,7 @@ from collections_app.services import actions, integrity, retention, reviewing
 from config.periods import period
 from core import storage
 from core.errors import WrongState
-from core.models import Email
+from core.models import Email, Work
 from tests.collections_app.case import fresh
 from tests.fleet import at_once, drain
 from tests.reports.desk import REPORTS
@@ -85,6 +85,17 @@ def test_reports_made_from_the_evidence_go_with_it(case, api):
     drain()
     assert "purged" in analyst.get(f"{REPORTS}{running}/").json()["error_message"]
     assert not [name for name in storage.walk("reports") if ready in name or running in name]
+
+
+def test_a_page_that_lands_after_a_purge_is_not_kept_in_quarantine(case, monkeypatch):
+    collection = actions.cancel(case.reach("partial"), actor=case.cast.analyst)
+    retention.purge(collection, actor=case.cast.admin, note="Acme asked for it.")
+    drain()
+    storage.put(f"{collection.folder}/evidence/1/users", ".json", b"[]")
+    monkeypatch.setattr("core.sweeping.GRACE", timedelta())
+    Work.objects.filter(kind=kinds.SWEEP).update(not_before=timezone.now())
+    drain()
+    assert files_of(collection) == []
 
 
 def test_a_hold_stops_every_purge_until_an_admin_releases_it(case, api, settings):

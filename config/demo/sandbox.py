@@ -50,6 +50,7 @@ class Sandbox(ThreadingHTTPServer):
     """
 
     request_queue_size = 128
+    unreadable_since: datetime | None = None  # a window that starts then is refused
 
     def __init__(
         self,
@@ -93,6 +94,8 @@ class Sandbox(ThreadingHTTPServer):
 
     def _page(self, name: str, query: dict[str, str]) -> Answer:
         log, now = self.logs[name], datetime.now(UTC)
+        if _time(query.get("since")) == self.unreadable_since:
+            return _refusal(HTTPStatus.FORBIDDEN, "That day's archive is being restored.")
         until = min(_time(query["until"]), now) if "until" in query else now
         skip, limit = int(query.get("skip", 0)), int(query.get("limit", 100))
         if skip < 0 or not 1 <= limit <= LARGEST_PAGE:

@@ -19,6 +19,7 @@ STEPS = (
     "config.demo.collections:deliver",
     "config.demo.reports:make",
     "config.demo.collections:leave_work",
+    "config.demo.workflows:leave_a_run",
 )
 SETTINGS = {
     "BAILEE_ALLOWED_NETWORKS": "127.0.0.1/32",

@@ -27,7 +27,7 @@ class Demo:
     delivered: Collection  # set by the first step
 
     def __init__(self, console: Console, sandbox: Sandbox) -> None:
-        self.console = console
+        self.console, self.sandbox = console, sandbox
         self.passwords: dict[User, str] = {}
         self.organization = accounts.create_organization(
             actor=SYSTEM, slug="larkspur", name=tenant.COMPANY

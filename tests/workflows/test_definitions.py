@@ -59,6 +59,8 @@ def test_what_people_type_means_the_same_as_the_clean_form():
 
 def test_named_days_count_from_the_runs_own():
     assert keys(period("previous_month_start", "previous_month_end")) == ["2024-02-01..2024-02-29"]
+    last_week = period("previous_week_start", "previous_week_end", "weekly")
+    assert keys(last_week) == ["2024-02-19..2024-02-25"]
     assert keys(period("yesterday", "now", "daily")) == ["2024-02-29", "2024-03-01"]
     given = period(
         "first_transaction_date", "{params.end}", type="day", portfolios="{params.names}"

@@ -12,6 +12,8 @@ PERIODICITIES = ("daily", "weekly", "monthly")
 NAMED_DAYS: dict[str, Callable[[date], date]] = {
     "now": lambda today: today,
     "yesterday": lambda today: today - DAY,
+    "previous_week_start": lambda today: today - DAY * (today.weekday() + 7),
+    "previous_week_end": lambda today: today - DAY * (today.weekday() + 1),
     "previous_month_start": lambda today: (today.replace(day=1) - DAY).replace(day=1),
     "previous_month_end": lambda today: today.replace(day=1) - DAY,
 }

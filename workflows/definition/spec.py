@@ -10,6 +10,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PlainSerializer,
     StringConstraints,
     ValidationInfo,
     field_validator,
@@ -51,6 +52,12 @@ def _zone(name: str) -> str:
 AnyCase = BeforeValidator(_word)
 Number = BeforeValidator(_number)
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Seconds = Annotated[
+    float,
+    Field(gt=0, le=366 * 86400),
+    Number,
+    PlainSerializer(lambda seconds: int(seconds) if seconds.is_integer() else seconds),
+]
 Options = dict[str, Any] | None
 
 
@@ -87,7 +94,7 @@ class WorkerSpec(Lenient):
     state_options: Options = Field(None, description="A files worker reads input_path here.")
     concurrency: Annotated[int, Field(ge=1, le=1000), Number] = 1
     retries: Annotated[int, Field(ge=0, le=100), Number] = 0
-    timeout_seconds: Annotated[int | float, Field(gt=0, le=366 * 86400), Number] | None = Field(
+    timeout_seconds: Seconds | None = Field(
         None, description="For one attempt at an item. An hour unless given."
     )
     allow_empty: bool = False

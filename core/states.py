@@ -55,13 +55,17 @@ class StateMachine(Owned):
         return list(field.get_all_transitions(cls))
 
     @classmethod
-    def event_names(cls) -> list[str]:
-        targets = {
-            str(state).lower()
+    def arrows(cls) -> set[tuple[str, str, str]]:
+        """Each source, action and target. Some actions choose among several targets."""
+        return {
+            (str(transition.source), transition.name, str(target))
             for transition in cls.transitions()
-            for state in getattr(transition.target, "allowed_states", [transition.target])
+            for target in getattr(transition.target, "allowed_states", [transition.target])
         }
-        return sorted(targets.union(cls.also_emits))
+
+    @classmethod
+    def event_names(cls) -> list[str]:
+        return sorted({target.lower() for *_, target in cls.arrows()}.union(cls.also_emits))
 
 
 def allowed(machine: StateMachine, actor: Actor) -> list[str]:

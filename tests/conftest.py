@@ -28,6 +28,10 @@ def schema(django_db_blocker):
 @pytest.fixture
 def database(schema):
     """As after a first start. Other processes see what the test commits."""
+    start_afresh()
+
+
+def start_afresh():
     tables = {model._meta.db_table for model in apps.get_models(include_auto_created=True)}
     tables -= {Installation._meta.db_table, "django_content_type", "auth_permission"}
     with transaction.atomic(), connection.cursor() as cursor:

@@ -15,6 +15,18 @@ from tests.collections_app.case import Case, fresh
 from tests.core.sign_in.visitor import Visitor, code, enrolled
 from tests.fleet import bailee, drain
 from tests.stand_in import StandIn
+from workflows.services import catalogue, secrets
+
+SECRET_TABLES = {
+    "collections_app_connection",
+    "core_email",
+    "core_idempotentcall",
+    "core_webhook",
+    "mfa_authenticator",
+    "reports_reporttype",
+    "workflows_secret",
+    "workflows_urltask",
+}
 
 
 @pytest.fixture
@@ -51,10 +63,14 @@ def test_every_secret_moves_and_still_works_without_the_old_key(cast, api, folde
     admin, again = api(cast.admin), {"Idempotency-Key": "once"}
     hook = {"organization": "acme", "url": "https://hooks.example/", "events": ["report.requested"]}
     made = admin.post("/api/v1/webhooks/", hook, headers=again).json()
+    secrets.put(actor=cast.admin, organization=cast.acme, name="key", value="hush")
+    catalogue.map_task(actor=cast.admin, name="price", url="https://tasks.example/")
+    sql = {"connection": "postgresql://u:p@db.example/d", "query": "SELECT 1", "staff_only": True}
+    admin.post("/api/v1/report-types/", {"name": "sums", "source": "sql", **sql})
     old = keys.in_use(keys.current().encryption)
     with StandIn() as provider:
         case = Case(cast, provider)
-        assert len(tables_that_hold(f"{old}:")) >= 5
+        assert tables_that_hold(f"{old}:") == SECRET_TABLES
 
         printed = bailee("keys", "rotate", BAILEE_KEYS_DIR=str(folder)).stdout
         assert f"{old}  no longer needed" in printed

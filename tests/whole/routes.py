@@ -9,6 +9,7 @@ from django.urls import URLResolver, get_resolver, resolve
 from django.utils.regex_helper import normalize
 
 from core.models import ApiToken, Organization, User
+from workflows.models import Item
 
 PORTAL_MODELS = {
     "accounts": "core.ApiToken",
@@ -18,9 +19,11 @@ PORTAL_MODELS = {
     "reports": "reports.Report",
 }
 OTHER_PARTS = {
+    "action": "cancel",
     "app_label": "core",
     "key": "x",
     "name": "cancel",
+    "order": "1",
     "page": "1",
     "provider_id": "sso",
     "token": "x",
@@ -43,10 +46,11 @@ class Call:
 
 def calls(inputs):
     """`inputs` has the body for a route, and under ?ROUTE its query."""
+    others = OTHER_PARTS | dict.fromkeys(["item", "item_id"], Item.objects.first().pk)
     for pattern, view in dict(_patterns(get_resolver().url_patterns, "")).items():
         ((template, names),) = normalize(pattern)[:1]
         route = "/" + re.sub(r"%\((\w+)\)s", r"{\1}", template)
-        parts = {name: OTHER_PARTS.get(name) for name in names}
+        parts = {name: others.get(name) for name in names}
         absent = None
         lookup = getattr(getattr(view, "cls", None), "lookup_field", "pk")
         if lookup in names:

@@ -25,6 +25,7 @@ from tests.fleet import bailee, eventually
 from tests.reports.desk import table
 from tests.servers import free_port
 from tests.stand_in import StandIn
+from tests.workflows.office import days, definition
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = ROOT / "docker-compose.yml"
@@ -33,6 +34,15 @@ DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
 IMAGE_COMMAND = json.loads(re.search(r"^CMD (.*)", DOCKERFILE, re.M)[1])
 IMAGE_CHECK = json.loads(re.search(r"^HEALTHCHECK .*? CMD (.*)", DOCKERFILE, re.M)[1])
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+RECORDS = {
+    "type": "collection-records",
+    "params": {"collection": "{workers.1.result.collection}", "endpoint": "signins"},
+    "save_as": "{item.key}.csv",
+}
+COLLECT_AND_REPORT = definition(
+    days(2) | {"user_code": "collect", "options": {"connection": "Acme's account"}},
+    days(2) | {"user_code": "report", "options": RECORDS, "concurrency": 2},
+)
 
 
 def test_the_compose_file_follows_the_specification():
@@ -124,16 +134,24 @@ class Program:
 def test_separate_machines_deliver_a_collection_a_report_and_a_workflow(cast, deployment, tmp_path):
     admin, customer = Program(deployment, cast.admin), Program(deployment, cast.customer)
     with StandIn() as provider:
-        case = Case(cast, provider)
-        collection = f"collections/{case.request().pk}/"
+        collection = f"collections/{Case(cast, provider).request().pk}/"
         admin.wait(collection, state="completed")
         for action in ["review", "sign-off"]:
             admin.call("POST", f"{collection}{action}/")
         admin.wait(collection, state="delivered")
+
+        workflow = admin.add("workflows", organization="acme", definition=COLLECT_AND_REPORT)
+        admin.wait(f"workflow-runs/{admin.add(f'workflows/{workflow}/runs')}/", status="done")
+
     package, pem = tmp_path / "package.zip", tmp_path / "keys.pem"
     package.write_bytes(customer.call("GET", f"{collection}download/").data)
     pem.write_bytes(urllib3.request("GET", f"{deployment}/signing-keys.pem").data)
     assert bailee("verify", package, "--key", pem).returncode == 0
+
+    files = admin.call("GET", "files/").json()["results"]
+    tables = [table(admin.call("GET", f"files/{file['id']}/download/").data) for file in files]
+    assert len(tables) == 2
+    assert {row[0] for rows in tables for row in rows[1:]} == {f"s{n}" for n in range(49)}
 
     admin.add("report-types", name="logins", source="push")
     report = f"reports/{customer.add('reports', organization='acme', type='logins', format='csv')}/"

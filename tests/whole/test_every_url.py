@@ -20,7 +20,7 @@ PUBLIC = EVERYONE | {"anonymous"}
 PRODUCERS = ADMINS | {Role.PRODUCER}
 WHO_MAY = {  # the first that matches
     r"GET /(healthz|readyz|signing-keys.pem|logo|download/{token})": PUBLIC,
-    r"GET /api/(schema|docs)/": PUBLIC,
+    r"\w+ /api/(schema|docs|v1/workflow-schema|v1/workflow-callbacks/{token})/": PUBLIC,
     r"\w+ /accounts/(login|logout|inactive|password/reset|2fa/authenticate|oidc)/.*": PUBLIC,
     r"\w+ /accounts/.*": EVERYONE,
     r"\w+ /admin/(login|logout)/": PUBLIC,
@@ -42,6 +42,8 @@ WHO_MAY = {  # the first that matches
     r"POST /api/v1/collections/({pk}/(cancel|collect-new|receipt)/)?": PEOPLE,
     r"POST /api/v1/collections/{pk}/(purge|release-hold)/": ADMINS,
     r"POST /api/v1/collections/.*": STAFF,
+    r"\w+ /admin/workflows/(workflow|run|secret|file)/.*": STAFF,
+    r"\w+ /api/v1/(workflows|workflow-runs|secrets|files)/.*": STAFF,
 }
 BOOKKEEPING = re.compile(r'"django_session"|SET "last_used_at"')
 
@@ -73,7 +75,9 @@ def undone():
 
 def send(client, method, path, data=None):
     cookies = client.cookies.copy()  # signing out must not end the walk
-    body = (json.dumps(data), "application/json") if path.startswith("/api/") else ("", "text/plain")
+    body = (
+        (json.dumps(data), "application/json") if path.startswith("/api/") else ("", "text/plain")
+    )
     with undone() as writes:
         response = client.generic(method, path, *body)
     client.cookies = type(client.cookies)(cookies)
@@ -90,7 +94,11 @@ def is_refused(response):
 
 
 def let_in(client, calls):
-    return [str(call) for call in calls if not is_refused(send(client, call.method, call.path, call.body))]
+    return [
+        str(call)
+        for call in calls
+        if not is_refused(send(client, call.method, call.path, call.body))
+    ]
 
 
 def test_anonymous_visitors_reach_only_what_is_public(calls):
@@ -116,7 +124,9 @@ def test_a_role_reaches_only_what_is_listed_for_it(calls, cast, signed_in, role)
 
 def test_an_admin_finds_every_object_so_a_refusal_elsewhere_means_something(calls, cast, signed_in):
     client = signed_in(cast.admin)
-    statuses = {str(call): send(client, call.method, call.path, call.body).status_code for call in calls}
+    statuses = {
+        str(call): send(client, call.method, call.path, call.body).status_code for call in calls
+    }
     assert [str(call) for call in calls if call.absent and statuses[str(call)] == 404] == []
     assert len(statuses) > 250
 

@@ -17,12 +17,17 @@ from tests.collections_app.case import USERS, Case
 from tests.reports.desk import Desk
 from tests.servers import free_port
 from tests.stand_in import StandIn
+from tests.workflows.office import Office, days, definition
 
 MIB = 1 << 20
 
 
 def nested(depth):
     return b'{"a":' * depth + b"1" + b"}" * depth
+
+
+def flow(*workers):
+    return {"organization": "acme", "definition": definition(*workers)}
 
 
 def past_the_limits(case, desk):
@@ -36,6 +41,8 @@ def past_the_limits(case, desk):
     connector = {"name": "big", "title": "Big", "base_url": "https://a.example", "check": "/"}
     endpoints = [USERS | {"name": f"e{n}"} for n in range(501)]
     aliases = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+    waits, workflow = {"user_code": "approval"}, Office(desk.admin).add({"user_code": "approval"})
+    ages = days(1, date_from="1900-01-01", portfolios=[f"p{n}" for n in range(1000)])
     return [
         ("POST organizations/", {"name": "x" * MIB}, "1 MiB"),
         ("POST organizations/", nested(51), "50 levels"),
@@ -54,6 +61,11 @@ def past_the_limits(case, desk):
         ("POST reports/", ask | {"params": {"a": "x" * 65_537}}, "64 KiB"),
         (f"PUT reports/{report}/chunks/100001/", [{}], "100,000"),
         (f"{chunk}?total_pages=100001", [{}], "100,?000"),
+        ("POST workflows/", flow(*[waits] * 1001), "1,?000"),
+        ("POST workflows/", flow(waits | ages), "200,000"),
+        (f"POST workflows/{workflow}/runs/", {"params": {"a": "x" * (257 << 10)}}, "256 KiB"),
+        ("POST secrets/", {"organization": "acme", "name": "a", "value": "x" * 65_537}, "65,536"),
+        (f"POST files/?organization=acme&path={'x' * 501}", b"a", "500"),
         (chunk, b" " * (32 * MIB + 1), "32 MiB"),
         (chunk, b"{}\n" * 500_001, "500,000"),
         (chunk, b"[" + b"{}," * 10_000_000 + b"{}]", "500,000|2,000,000"),

@@ -10,8 +10,8 @@ import sys
 
 from collections_app.models import Connection
 from core import tokens
-from core.models import Work
 from core.roles import SYSTEM
+from tests.conftest import start_afresh
 from tests.stand_in import StandIn
 from tests.whole import routes, world
 
@@ -26,6 +26,8 @@ REFERENCES = {
     "collections": ["connection"],
     "connections": ["organization", "connector"],
     "reports": ["organization", "type"],
+    "secrets": ["organization"],
+    "workflows": ["organization"],
     "webhooks": ["organization"],
 }
 
@@ -34,19 +36,19 @@ def test_the_api_keeps_to_its_schema(cast, api, site, tmp_path, request):
     """No worker runs, so no address that schemathesis makes up is ever called."""
     with StandIn() as provider:
         calls = list(routes.calls(world.furnish(cast, api, provider)))
-    request.addfinalizer(Work.objects.all().delete)  # nor by the workers of a later test
+    request.addfinalizer(start_afresh)  # nor by the workers of a later test
     # Real ids, or nearly every call would end at its 404.
     settings = ["[checks]", "enabled = false", *(f"{check}.enabled = true" for check in CHECKS)]
     for route, path in {call.route: call.path for call in calls}.items():
         if route.startswith("/api/v1/") and "{" in route:
             template = route.replace("{pk}", "{id}")
-            name, value = next(
-                (part[1:-1], given)
+            pairs = ", ".join(
+                f'"path.{part[1:-1]}" = "{given}"'
                 for part, given in zip(template.split("/"), path.split("/"), strict=True)
-                if part != given
+                if part not in (given, "{page}", "{token}")
             )
             settings += ["[[operations]]", f"include-path = {json.dumps(template)}"]
-            settings += [f'parameters = {{ "path.{name}" = "{value}" }}']
+            settings += [f"parameters = {{ {pairs} }}"]
     known = {"organization": "acme", "type": "logins", "connector": "example-1"}
     for route, names in REFERENCES.items():
         known["connection"] = str(Connection.objects.get().pk)

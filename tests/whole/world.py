@@ -6,6 +6,9 @@ from core.webhooks import services as webhooks
 from tests.collections_app.case import SINCE, Case
 from tests.fleet import drain
 from tests.reports.desk import Desk
+from tests.workflows.office import Office
+from workflows.models import FileProblem
+from workflows.services import catalogue, secrets
 
 MARK = "Zebra"
 TELLTALES = [MARK, "Acme", "acme.example", "analyst@", "colleague@"]
@@ -28,6 +31,12 @@ def furnish(cast, api, provider):
     desk = Desk(cast, api)
     desk.add_type()
     desk.put(desk.new(), 1, [{"name": MARK}], total=1)
+    office = Office(api(analyst))
+    office.start(office.add({"user_code": "approval"}, name=MARK))
+    office.upload(f"{MARK}.csv")
+    secrets.put(actor=analyst, organization=cast.acme, name=MARK, value="hush")
+    catalogue.map_task(actor=admin, name="price", url=f"{provider.url}/price")
+    FileProblem.objects.create(path=f"managers/{MARK}.json", cause="It is not JSON.")
     drain()
 
     tokens.create(actor=analyst, user=analyst, name=MARK)
@@ -45,4 +54,7 @@ def furnish(cast, api, provider):
         "/api/v1/connections/": {"organization": "acme", "connector": connector.name, "name": "A"},
         "/api/v1/collections/": {"connection": connection, "name": "B"},
         "/api/v1/reports/{pk}/fail/": {"message": "No"},
+        "/api/v1/secrets/": {"organization": "acme", "name": "a", "value": "b"},
+        "/api/v1/workflows/": {"organization": "acme", "definition": {}},
+        "?/api/v1/files/": "?organization=acme&path=a.csv",
     }

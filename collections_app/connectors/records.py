@@ -1,10 +1,11 @@
 """Reads the records of a stored page."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -25,19 +26,25 @@ def records_of(endpoint: EndpointDefinition, body: bytes) -> list[Raw]:
     return answer.records_in(answer.read(body, endpoint.records), endpoint.records) or []
 
 
+def values_of(endpoint: EndpointDefinition, body: bytes, wanted: Sequence[str]) -> list[list[Any]]:
+    """For each pointer, what each record has there, in the order of `records_of`."""
+    paths = tuple(map(path_of, wanted))
+    records = None
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, ArithmeticError):
+        root = _decoder(endpoint.records, paths)(body)
+        records = pointers.pick(root, path_of(endpoint.records))
+    if not isinstance(records, list):  # an odd page is read record by record
+        records = records_of(endpoint, body)
+    return [_column(records, path) for path in paths]
+
+
 def marks_of(endpoint: EndpointDefinition, body: bytes) -> list[Mark]:
     """Each record's key and time, in the order of `records_of`."""
     wanted = endpoint.key if endpoint.time is None else (*endpoint.key, endpoint.time)
-    paths = tuple(map(path_of, wanted))
-    records = None
-    if paths:
-        with suppress(msgspec.DecodeError, UnicodeDecodeError, ArithmeticError):
-            root = _decoder(endpoint.records, paths)(body)
-            records = pointers.pick(root, path_of(endpoint.records))
-    if not isinstance(records, list):  # an odd page is read record by record
-        records = records_of(endpoint, body)
-    columns = [_column(records, path) for path in paths]
-    nothing = [None] * len(records)
+    if not wanted:
+        return [(None, None)] * len(records_of(endpoint, body))
+    columns = values_of(endpoint, body, wanted)
+    nothing = [None] * len(columns[0])
     times = nothing if endpoint.time is None else list(map(time_of, columns.pop()))
     # A blank is no identity: taking it for one would make different records duplicates.
     keys = [
@@ -72,10 +79,12 @@ def _decoder(records: str, paths: tuple[Path, ...]) -> Callable[[bytes], Any]:
     return msgspec.json.Decoder(page, float_hook=Decimal).decode
 
 
-def _column(records: list[Any], path: Path) -> list[Any]:
-    if len(path) == 1 and records and isinstance(records[0], msgspec.Struct):
-        name = records[0].attributes[path[0]]  # type: ignore[attr-defined]
-        values = [getattr(record, name, None) for record in records]
-        if Raw not in set(map(type, values)):
-            return values
-    return [pointers.plain(pointers.pick(record, path)) for record in records]
+def _column(nodes: list[Any], path: Path) -> list[Any]:
+    """At each depth of a shape, the nodes that are not None are all of one type."""
+    for key in path:
+        if isinstance(first := next(filter(None, nodes), None), msgspec.Struct):
+            name = first.attributes[key]  # type: ignore[attr-defined]
+            nodes = list(map(getattr, nodes, repeat(name), repeat(None)))
+        else:
+            nodes = [pointers.pick(node, (key,)) for node in nodes]
+    return list(map(pointers.plain, nodes)) if Raw in set(map(type, nodes)) else nodes

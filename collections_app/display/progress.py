@@ -9,7 +9,6 @@ from django.db.models.functions import Greatest
 from django.utils import timezone
 
 from collections_app import reader
-from collections_app.connectors.records import marks_of
 from collections_app.display.wording import duration
 from collections_app.models import Endpoint, Page, Slice, State, Status
 from collections_app.models.collection import UNDER_WAY
@@ -107,7 +106,8 @@ class Progress:
 @lru_cache(maxsize=256)
 def _last_time_on(page: Page) -> datetime | None:
     try:
-        return marks_of(page.endpoint.definition, reader.body_of(page))[-1][1]
+        (last,) = reader.stretches_of(page, page.records - 1)
+        return last.timed()[0][-1]
     except Damaged:  # an integrity check says so; an estimate need not
         return None
 

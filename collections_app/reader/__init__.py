@@ -3,21 +3,22 @@
 Repeats are known once an endpoint has finished. Until then, only a `Pin` reads without them.
 """
 
-from collections_app.reader.pages import Selection, body_of, records_in, select
+from collections_app.reader.pages import Selection, Stretch, body_of, records_in, stretches_of
 from collections_app.reader.pins import Changed, Pin
 from collections_app.reader.search import Found, Hit, find
-from collections_app.reader.timeline import Moment, by_time
+from collections_app.reader.timeline import Timed, by_time
 
 __all__ = [
     "Changed",
     "Found",
     "Hit",
-    "Moment",
     "Pin",
     "Selection",
+    "Stretch",
+    "Timed",
     "body_of",
     "by_time",
     "find",
     "records_in",
-    "select",
+    "stretches_of",
 ]

@@ -3,18 +3,26 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property, lru_cache
+from typing import Any
 
+import msgspec
 from msgspec import Raw
 
+from collections_app.connectors import pointers
 from collections_app.connectors.definition import EndpointDefinition
-from collections_app.connectors.records import marks_of, records_of
+from collections_app.connectors.records import Mark, marks_of, records_of, time_of, values_of
 from collections_app.models import Page
 from collections_app.package.errors import Damaged
 from core import storage
+from reports.formats import grouped, to_array
 
-SEARCHED_WHOLE = 2 << 20  # bytes; folding the case of a page takes ten times its size
+# Once read, records take ten times their size. So a page past either of these is read in pieces.
+STRETCH_BYTES = 3 << 20
+STRETCH_ROWS = 10_000
 ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 ASCII = bytes(range(128))
 SHORT_ESCAPABLE = re.compile(r'["\\/\x00-\x1f]')
@@ -46,36 +54,87 @@ def body_of(page: Page) -> bytes:
     return body
 
 
-def records_in(page: Page, selection: Selection = EVERYTHING) -> list[Raw]:
-    """The page's records, without repeats."""
+@dataclass
+class Stretch:
+    """Consecutive records of a page, few enough to read at once. It is a `reports.formats.Run`."""
+
+    page: Page
+    definition: EndpointDefinition  # says where in `body` they are
+    body: bytes
+    first: int  # its position on the page
+    rows: int
+    repeats: Sequence[int]  # counted from `first`
+
+    @property
+    def size(self) -> int:
+        return len(self.body)
+
+    @cached_property
+    def records(self) -> list[Raw]:
+        return records_of(self.definition, self.body)
+
+    def decoded_as(self, row: type) -> list[Any]:
+        at = pointers.path_of(self.definition.records)
+        found = pointers.pick(_decoder(at, row)(self.body), at)
+        if not isinstance(found, list) or len(found) != self.rows:
+            raise msgspec.ValidationError("The records have to be split first.")
+        return found
+
+    def marks(self) -> Iterator[tuple[int, Mark]]:
+        """By position on the page."""
+        return enumerate(marks_of(self.definition, self.body), self.first)
+
+    def timed(self, *wanted: str) -> tuple[list[datetime | None], list[list[Any]]]:
+        """The records' times, and their values at each pointer, from one reading."""
+        if (time := self.definition.time) is None:
+            return [None] * self.rows, values_of(
+                self.definition, self.body, wanted
+            ) if wanted else []
+        times, *values = values_of(self.definition, self.body, (time, *wanted))
+        return list(map(time_of, times)), values
+
+    def chosen(self, selection: Selection) -> Sequence[int]:
+        """Which of `records` are selected and no repeats."""
+        needle = selection.search.casefold()
+        if needle and not _holds(self.body, needle):
+            return []
+        found: Sequence[int] = range(self.rows)
+        if self.repeats:
+            found = sorted(set(found).difference(self.repeats))
+        if selection.since or selection.until:
+            times, _ = self.timed()
+            found = [index for index in found if selection.holds(times[index])]
+        if needle:
+            found = [index for index in found if _holds(bytes(self.records[index]), needle)]
+        return found
+
+
+def stretches_of(page: Page, start: int = 0, stop: int | None = None) -> Iterator[Stretch]:
+    """The page's records from position `start` to before `stop`."""
     if not page.records:
-        return []
-    definition, body = page.endpoint.definition, body_of(page)
-    if selection == EVERYTHING and not page.repeats:
-        return records_of(definition, body)
-    return list(select(page, definition, body, selection).values())
+        return
+    definition = page.endpoint.definition
+    if (start, stop) == (0, None) and page.size <= STRETCH_BYTES and page.records <= STRETCH_ROWS:
+        yield Stretch(page, definition, body_of(page), 0, page.records, page.repeats)
+        return
+    records = records_of(definition, body_of(page))[start:stop]
+    bare, repeats = definition.model_copy(update={"records": ""}), set(page.repeats)
+    for some in grouped(records, len, most=STRETCH_ROWS, weight=STRETCH_BYTES // 4):
+        own = [index for index in range(len(some)) if start + index in repeats] if repeats else []
+        yield Stretch(page, bare, to_array(some), start, len(some), own)
+        start += len(some)
 
 
-def select(
-    page: Page,
-    definition: EndpointDefinition,
-    body: bytes,
-    selection: Selection,
-    among: slice = slice(None),
-) -> dict[int, Raw]:
-    """The chosen records, by their position on the page."""
-    needle = selection.search.casefold()
-    if needle and len(body) < SEARCHED_WHOLE and not _holds(body, needle):
-        return {}
-    records = dict(enumerate(records_of(definition, body)[among], among.start or 0))
-    for position in page.repeats:
-        records.pop(position, None)
-    if definition.time is not None and (selection.since or selection.until):
-        marks = marks_of(definition, body)
-        records = {at: raw for at, raw in records.items() if selection.holds(marks[at][1])}
-    if needle:
-        records = {at: raw for at, raw in records.items() if _holds(bytes(raw), needle)}
-    return records
+def records_in(page: Page, selection: Selection = EVERYTHING) -> Iterator[Raw]:
+    """The page's records, without repeats."""
+    for stretch in stretches_of(page):
+        yield from (stretch.records[index] for index in stretch.chosen(selection))
+
+
+@lru_cache(maxsize=64)
+def _decoder(at: pointers.Path, row: type) -> Callable[[bytes], Any]:
+    page = pointers.shape({at: list[row]})  # type: ignore[valid-type]
+    return msgspec.json.Decoder(page, float_hook=Raw).decode
 
 
 def _holds(body: bytes, needle: str) -> bool:

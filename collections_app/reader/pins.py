@@ -8,9 +8,8 @@ from typing import Self
 import msgspec
 from django.db.models import Count, Max, QuerySet, Sum
 
-from collections_app.connectors.records import marks_of
 from collections_app.models import Endpoint, Page, Status
-from collections_app.reader.pages import body_of
+from collections_app.reader.pages import stretches_of
 
 
 class Changed(Exception):
@@ -62,10 +61,10 @@ def _with_own_repeats(pages: Iterator[Page]) -> Iterator[Page]:
     with closing(sqlite3.connect("")) as scratch:
         scratch.execute("CREATE TABLE seen (key BLOB PRIMARY KEY) WITHOUT ROWID")
         for page in pages:
-            marks = marks_of(page.endpoint.definition, body_of(page))
             page.repeats = [
                 position
-                for position, (key, _) in enumerate(marks)
+                for stretch in stretches_of(page)
+                for position, (key, _) in stretch.marks()
                 if key
                 and not scratch.execute("INSERT OR IGNORE INTO seen VALUES (?)", [key]).rowcount
             ]

@@ -7,7 +7,7 @@ from django.db.models import Q
 from msgspec import Raw
 
 from collections_app.models import Endpoint, Page
-from collections_app.reader.pages import Selection, body_of, select
+from collections_app.reader.pages import Selection, stretches_of
 
 Place = tuple[int, int, int]  # slice, page, position
 
@@ -41,10 +41,11 @@ def find(
     for searched, page in enumerate(pages):
         if searched and time.monotonic() > deadline:
             return Found(hits, (page.slice_number, page.number, 0))
-        for position, record in select(page, endpoint.definition, body_of(page), selection).items():
-            if (place := (page.slice_number, page.number, position)) < start:
-                continue
-            if len(hits) == limit:
-                return Found(hits, place)
-            hits.append(Hit(page, position, record))
+        at = page.slice_number, page.number
+        for stretch in stretches_of(page, start[2] if at == start[:2] else 0):
+            for index in stretch.chosen(selection):
+                if len(hits) == limit:
+                    return Found(hits, (*at, stretch.first + index))
+                # A record that is not copied keeps its whole stretch in memory.
+                hits.append(Hit(page, stretch.first + index, stretch.records[index].copy()))
     return Found(hits, None)

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO
 
 import msgspec
 
-from collections_app.connectors.records import marks_of
 from collections_app.models import Endpoint
 from collections_app.reader.histogram import Histogram
-from collections_app.reader.pages import body_of
+from collections_app.reader.pages import stretches_of
 
 KEYS_IN_MEMORY = 300_000
 LONGEST_KEY = 80  # bytes; a longer one is hashed
@@ -57,16 +57,17 @@ def tally(
     with ExitStack() as files:
         count = endpoint.received // KEYS_IN_MEMORY + 1
         piles = [files.enter_context(TemporaryFile()) for _ in range(count)]
-        for page in endpoint.evidence.filter(records__gt=0).iterator(200):
+        pages = endpoint.evidence.filter(records__gt=0).iterator(200)
+        for stretch in chain.from_iterable(map(stretches_of, pages)):
             on_page()
             dealt: list[list[Mark]] = [[] for _ in piles]
-            for position, (key, time) in enumerate(marks_of(definition, body_of(page))):
+            for position, (key, time) in stretch.marks():
                 if key and len(key) > LONGEST_KEY:
                     key = hashlib.sha256(key).digest()
                 dealt[hash(key or position) % count].append((position, key, time))
             for pile, marks in zip(piles, dealt, strict=True):
                 if marks:
-                    pickle.dump((page.pk, msgspec.msgpack.encode(marks)), pile)
+                    pickle.dump((stretch.page.pk, msgspec.msgpack.encode(marks)), pile)
 
         for pile in piles:
             seen: set[bytes] = set()

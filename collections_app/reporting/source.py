@@ -1,8 +1,9 @@
 """Who may have a report on a collection, which pages it reads, and what its download records."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from collections_app import reader
 from collections_app.models import Collection, Endpoint, Page, State
 from collections_app.package.errors import Damaged
 from collections_app.reader import Pin, Selection
-from collections_app.reporting import notices, rows, types
+from collections_app.reporting import notices, rows, timeline, types
 from core import access, live
 from core.errors import Forbidden, Invalid, NotFound
 from core.models import Actor, Organization, User
@@ -109,7 +110,9 @@ class Evidence(sources.Source):
         with _as_unreadable():
             pieces = rows.cut(endpoint, pin)
             for page in pages:
-                yield _render(report, rows.records_of(endpoint, pieces[page - 1], selection), page)
+                yield _render(
+                    report, partial(rows.runs_of, endpoint, pieces[page - 1], selection), page
+                )
 
     def render_all(self, report: Report, carry_on: Callable[[], None]) -> sources.Parts:
         pinned, selection = _pinned(report), _selection(report.params)
@@ -120,15 +123,19 @@ class Evidence(sources.Source):
                     carry_on()
                     yield page
 
-        records: Iterator[rows.Record]
-        if report.type.name == types.TIMELINE:
-            endpoints = [endpoint for endpoint, _ in pinned]
-            records = rows.timeline(reader.by_time(stored(), selection), endpoints)
-        else:
-            records = (one for page in stored() for one in reader.records_in(page, selection))
         with _as_unreadable():
-            for page, some in enumerate(rows.in_pages(records), 1):
-                yield _render(report, some, page)
+            if report.type.name == types.TIMELINE:
+                yield from timeline.render(
+                    report.format, report.declared_columns, stored(), selection
+                )
+                return
+            # A record that is not copied keeps its whole stretch in memory.
+            records = (
+                bytes(one) for page in stored() for one in reader.records_in(page, selection)
+            )
+            pages = formats.grouped(records, len, most=rows.PAGE_ROWS, weight=rows.PAGE_BYTES)
+            for page, some in enumerate(pages, 1):
+                yield _render(report, partial(list, [formats.Records(some)]), page)
 
     def patience(self, report: Report) -> float:
         """A timeline sorts everything before its first page."""
@@ -199,12 +206,12 @@ def _pinned(report: Report) -> list[tuple[Endpoint, Pin]]:
     return [(by_name[pin.endpoint], pin) for pin in pinned.pins]
 
 
-def _render(report: Report, records: list[rows.Record], page: int) -> formats.Part:
+def _render(report: Report, runs: Callable[[], Iterable[formats.Run]], page: int) -> formats.Part:
     columns = [formats.LenientColumn(c.name, c.type, c.at) for c in report.declared_columns]
     try:
-        return formats.render_records(report.format, columns, records, page=page)
+        return formats.render_runs(report.format, columns, runs(), page=page)
     except Invalid:  # Looking at each record first would slow the usual case.
-        objects = list(map(rows.as_object, records))
+        objects = [rows.as_object(record) for run in runs() for record in run.records]
         return formats.render_records(report.format, columns, objects, page=page)
 
 

@@ -8,6 +8,8 @@
 
        render_chunk(format, columns, body, page=3)         # a JSON array of objects, or NDJSON
        render_records(format, columns, records, page=3)    # JSON objects, as msgspec.Raw or bytes
+       render_runs(format, columns, runs, page=3)          # the same, in several of `Run`
+       render_values(format, columns, tables)              # values, column by column
        render_tuples(format, columns, names, rows, page=3) # from cursor.fetchmany()
 
    Bad rows raise `core.errors.Invalid` under the field "chunk", and input past `limits` raises
@@ -31,9 +33,12 @@ from reports.formats.engine import (
     combine,
     render_chunk,
     render_records,
+    render_runs,
     render_tuples,
+    render_values,
 )
 from reports.formats.parts import Part, StoredPart, Summary
+from reports.formats.runs import Record, Records, Run, grouped, to_array
 
 __all__ = [
     "COLUMN_TYPES",
@@ -41,13 +46,20 @@ __all__ = [
     "Column",
     "LenientColumn",
     "Part",
+    "Record",
+    "Records",
+    "Run",
     "StoredPart",
     "Summary",
     "check_totals",
     "combine",
+    "grouped",
     "limits",
     "read_columns",
     "render_chunk",
     "render_records",
+    "render_runs",
     "render_tuples",
+    "render_values",
+    "to_array",
 ]

@@ -1,10 +1,10 @@
 """Reads records into columns, a few hundred at a time: that bounds memory and suits the cache."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, reduce
 from itertools import chain, repeat
-from operator import or_
+from operator import iadd, or_
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from msgspec.structs import astuple
 from reports.formats import chunks, faults, limits
 from reports.formats.cells import NESTED, Cells, WrongValue, checked, nests_past
 from reports.formats.columns import Column
+from reports.formats.runs import Record, Records, Run, to_array
 
 BATCH_ROWS = 400
 BATCH_CELLS = 20_000
@@ -25,22 +26,20 @@ NOT_AN_OPENER = bytes(code for code in range(1, 256) if code not in b"[{")
 PLAIN = {NoneType, str, int, bool}
 
 Kinds = frozenset[type]
-Record = Raw | bytes
+Fields = dict[str | None, Cells]  # under None, the whole rows if a column asks for them
 as_values = msgspec.json.Decoder(float_hook=Raw).decode
 
 
 class Batch(NamedTuple):
-    records: Sequence[Record]
+    rows: int
     columns: Sequence[Column]
     cells: list[Cells]
-    declared: bool
+    as_sent: Run | None = None  # if the columns are not declared
 
 
 @lru_cache(maxsize=64)
-def _struct_decoder(
-    fields: tuple[str, ...], kinds: tuple[Kinds | None, ...], only: bool
-) -> Callable[[bytes], Any] | None:
-    """Decodes rows of known fields at twice the speed of dicts, and holds each to its kinds."""
+def _row_type(fields: tuple[str, ...], kinds: tuple[Kinds | None, ...], only: bool) -> type | None:
+    """Rows of known fields decode at twice the speed of dicts, each held to its kinds."""
     if not fields or any(map(UNFIT_FOR_A_STRUCT.search, fields)):
         return None
     names = {f"f{index}": field for index, field in enumerate(fields)}
@@ -50,10 +49,9 @@ def _struct_decoder(
         else (name, Any, None)
         for name, found in zip(names, kinds, strict=True)
     ]
-    row = msgspec.defstruct(
+    return msgspec.defstruct(
         "Row", spec, rename=names, kw_only=True, forbid_unknown_fields=only, gc=False
     )
-    return msgspec.json.Decoder(list[row], float_hook=Raw).decode  # type: ignore[valid-type]
 
 
 def _if_plain(kinds: Kinds) -> Kinds | None:
@@ -74,50 +72,66 @@ class Reader:
         self.declared = bool(columns)
         self.page = page
         self.rows = 0
+        self.expected = 0  # rows, to the end of the run at hand
         self.paths = [column.path for column in columns]
         self.fields = tuple(dict.fromkeys(path[0] for path in self.paths if path))
         self.kinds: dict[str, Kinds] = {}  # seen so far in each field, and expected from here on
 
-    def read(self, records: Sequence[Record]) -> Iterator[Batch]:
-        if len(records) > limits.CHUNK_ROWS:
-            raise faults.too_large(f"a page can hold at most {limits.CHUNK_ROWS:,} rows", self.page)
-        while self.rows < len(records):
-            # With no field known yet, a few rows will do to learn them.
-            size = min(BATCH_ROWS, BATCH_CELLS // len(self.columns)) if self.columns else 16
-            some = records[self.rows : self.rows + size]
-            while (length := sum(map(len, some))) > BATCH_BYTES and len(some) > 1:
-                some = some[: len(some) // 2]
-            if length > limits.ROW_BYTES:
-                cause = f"a row can be at most {limits.ROW_BYTES >> 20} MiB"
-                raise faults.too_large(cause, self.page, self.rows + 1)
-            fields = self._decode(some)
-            if len(records) * len(self.columns) > limits.CHUNK_CELLS:
-                cause = f"a page can hold at most {limits.CHUNK_CELLS:,} cells; send fewer rows"
+    def read(self, runs: Iterable[Run]) -> Iterator[Batch]:
+        for run in runs:
+            self.expected = self.rows + run.rows
+            if self.expected > limits.CHUNK_ROWS:
+                cause = f"a page can hold at most {limits.CHUNK_ROWS:,} rows"
                 raise faults.too_large(cause, self.page)
-            pairs = zip(self.columns, self.paths, strict=True)
-            cells = [self._cells(column, path, fields) for column, path in pairs]
-            if any(NESTED & found.kinds for found in cells) and _may_be_deep(some):
-                self._check_depth(cells)
-            yield Batch(some, self.columns, cells, self.declared)
-            self.rows += len(some)
+            small = 0 < run.rows * len(self.columns) <= BATCH_CELLS and run.size <= BATCH_BYTES
+            if small and (fields := self._as_structs(run)):
+                yield self._batch(run, fields)
+            else:
+                for some in self._cut(run.records):
+                    yield self._batch(some, self._as_structs(some) or self._as_dicts(some.records))
 
-    def _decode(self, records: Sequence[Record]) -> dict[str | None, Cells]:
-        """Each field's values; under None, the whole rows if a column asks for them."""
-        data = to_array(records)
+    def _cut(self, records: Sequence[Record]) -> Iterator[Records]:
+        done = 0
+        while done < len(records):
+            # With no field known yet, a few rows will do to learn them.
+            rows = min(BATCH_ROWS, BATCH_CELLS // len(self.columns)) if self.columns else 16
+            some = Records(records[done : done + rows])
+            while (size := some.size) > BATCH_BYTES and some.rows > 1:
+                some = Records(some.records[: some.rows // 2])
+            if size > limits.ROW_BYTES:
+                raise faults.too_long(self.page, self.rows + 1)
+            yield some
+            done += some.rows
+
+    def _batch(self, run: Run, fields: Fields) -> Batch:
+        if self.expected * len(self.columns) > limits.CHUNK_CELLS:
+            cause = f"a page can hold at most {limits.CHUNK_CELLS:,} cells; send fewer rows"
+            raise faults.too_large(cause, self.page)
+        pairs = zip(self.columns, self.paths, strict=True)
+        cells = [self._cells(column, path, fields) for column, path in pairs]
+        if any(NESTED & found.kinds for found in cells) and _may_be_deep(run.records):
+            self._check_depth(cells)
+        self.rows += run.rows
+        return Batch(run.rows, self.columns, cells, None if self.declared else run)
+
+    def _as_structs(self, run: Run) -> Fields | None:
+        """None on a new field or kind, or on a fault, which `_as_dicts` names."""
         kinds = tuple(_if_plain(self.kinds.get(field, frozenset())) for field in self.fields)
+        if not (all(self.paths) and (row := _row_type(self.fields, kinds, not self.declared))):
+            return None
         try:
-            decoder = _struct_decoder(self.fields, kinds, not self.declared)
-            if decoder and all(self.paths):
-                try:
-                    rows = map(astuple, chunks.decode(decoder, data))
-                    found = zip(self.fields, kinds, zip(*rows, strict=True), strict=True)
-                    return {
-                        field: Cells(values, set(known)) if known else self._see(field, values)
-                        for field, known, values in found
-                    }
-                except msgspec.ValidationError:
-                    pass  # A new field or kind, or a fault that is named below.
-            objects = chunks.decode(as_values, data)
+            values: list[Any] = reduce(iadd, map(astuple, run.decoded_as(row)), [])
+        except chunks.DECODING_ERRORS:
+            return None
+        fields: Fields = {}
+        for index, (field, known) in enumerate(zip(self.fields, kinds, strict=True)):
+            column = values[index :: len(kinds)]
+            fields[field] = Cells(column, set(known)) if known else self._see(field, column)
+        return fields
+
+    def _as_dicts(self, records: Sequence[Record]) -> Fields:
+        try:
+            objects = chunks.decode(as_values, to_array(records))
         except chunks.DECODING_ERRORS as error:
             raise self._explain(error, records) from None
         for row, value in enumerate(objects, self.rows + 1):
@@ -159,7 +173,7 @@ class Reader:
             self.paths.append([field])
         self.fields = fields
 
-    def _cells(self, column: Column, path: list[str], fields: dict[str | None, Cells]) -> Cells:
+    def _cells(self, column: Column, path: list[str], fields: Fields) -> Cells:
         cells = fields[path[0] if path else None]
         values = cells.values
         for step in path[1:]:
@@ -183,7 +197,3 @@ def _may_be_deep(records: Sequence[Record]) -> bool:
     """Counting each row's opening brackets is far quicker than walking its values."""
     openers = b"\0".join(records).translate(None, NOT_AN_OPENER).split(b"\0")
     return max(map(len, openers)) > limits.NESTING
-
-
-def to_array(records: Sequence[Record]) -> bytes:
-    return b"[%b]" % b",".join(records)

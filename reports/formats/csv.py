@@ -8,45 +8,56 @@ import codecs
 import csv
 import io
 import re
+from collections.abc import Sequence
+from operator import itemgetter
 from types import NoneType
+from typing import Any
 
 import msgspec
 
 from reports.formats.batches import Batch
-from reports.formats.cells import flattened
+from reports.formats.cells import Cells, flattened
 from reports.formats.parts import Block, Rendered, Report, Sink
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-FORMULA = re.compile(rb'"(?=[-=+@]|\\[tr])')
-SIGN = re.compile(rb'"[-=+@]')
+FORMULA_STARTS = frozenset("=+-@\t\r")
 EMPTY = msgspec.Raw(b"")
 CONTROL = re.compile(rb"\\(?:u00..|.)")
 CONTROLS = {msgspec.json.encode(chr(code))[1:-1]: bytes([code]) for code in range(32)}
 
 # No UTF-8 text holds these bytes, so they can stand in for others.
-BACKSLASH, QUOTE, COMMA = b"\xfd", b"\xfe", b"\xff"
+BACKSLASH, COMMA = b"\xfe", b"\xff"
 
 encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def render(batch: Batch) -> Rendered:
     if not batch.columns:
-        return Rendered(b"\r\n" * len(batch.records))
-    columns = []
-    for column, cells in zip(batch.columns, batch.cells, strict=True):
-        values, kinds = flattened(cells, column.type)
-        columns.append([EMPTY if v is None else v for v in values] if NoneType in kinds else values)
-    data = _unbracketed(encode_lines(zip(*columns, strict=True)), len(batch.records))
-    if b"\\" not in data and not SIGN.search(data):
-        return Rendered(data)
-    data = data.replace(b"\\\\", BACKSLASH)
-    if FORMULA.search(data):
-        # With the escaped quotes out of the way, only one that opens a cell can come before a sign.
-        data = FORMULA.sub(b"\"'", data.replace(b'\\"', QUOTE)).replace(QUOTE, b'""')
-    else:
-        data = data.replace(b'\\"', b'""')
-    data = CONTROL.sub(lambda escape: CONTROLS[escape[0]], data.replace(b"\\n", b"\n"))
-    return Rendered(data.replace(BACKSLASH, b"\\"))
+        return Rendered(b"\r\n" * batch.rows)
+    pairs = zip(batch.columns, batch.cells, strict=True)
+    columns = [_values(flattened(cells, column.type)) for column, cells in pairs]
+    return Rendered(_unescaped(_unbracketed(encode_lines(zip(*columns, strict=True)), batch.rows)))
+
+
+def _values(cells: Cells) -> Sequence[Any]:
+    values, kinds = cells
+    if str in kinds:
+        texts = values if kinds <= {str, NoneType} else [v for v in values if type(v) is str]
+        if not FORMULA_STARTS.isdisjoint(map(itemgetter(0), filter(None, texts))):
+            values = [_no_formula(v) if type(v) is str else v for v in values]
+    return [EMPTY if v is None else v for v in values] if NoneType in kinds else values
+
+
+def _no_formula(text: str) -> str:
+    return "'" + text if text[:1] in FORMULA_STARTS else text
+
+
+def _unescaped(data: bytes) -> bytes:
+    if b"\\" not in data:
+        return data
+    if b"\\" not in (quoted := data.replace(b'\\"', b'""')):
+        return quoted
+    data = data.replace(b"\\\\", BACKSLASH).replace(b'\\"', b'""').replace(b"\\n", b"\n")
+    return CONTROL.sub(lambda escape: CONTROLS[escape[0]], data).replace(BACKSLASH, b"\\")
 
 
 def _unbracketed(lines: bytes, rows: int) -> bytes:
@@ -61,7 +72,7 @@ def write(report: Report, out: Sink) -> None:
     names = report.names
     header = io.StringIO()
     if names:
-        csv.writer(header).writerow("'" * n.startswith(FORMULA_STARTS) + n for n in names)
+        csv.writer(header).writerow(map(_no_formula, names))
     out.write(codecs.BOM_UTF8 + header.getvalue().encode())
     for block in report.blocks():
         # Readers skip a blank line, so a lone empty cell has to be written as "".

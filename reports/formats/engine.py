@@ -1,16 +1,18 @@
 """The two steps, for any format."""
 
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
 from itertools import zip_longest
 from typing import Any, Protocol, cast
 
 from core.errors import TooLarge
 from reports.formats import chunks, limits, tuples
-from reports.formats.batches import Batch, Reader, Record
+from reports.formats.batches import Batch, Reader
+from reports.formats.cells import Cells, checked
 from reports.formats.columns import Column
 from reports.formats.parts import BLOCK_HEAD, Part, Rendered, Report, Sink, StoredPart
+from reports.formats.runs import Record, Records, Run
 
 MEDIA_TYPES = {
     "csv": "text/csv; charset=utf-8",
@@ -55,19 +57,48 @@ def render_records(
     format: str, columns: Sequence[Column], records: Sequence[Record], *, page: int
 ) -> Part:
     """Render rows that are already split, each one JSON object."""
-    reader, render = Reader(columns, page), _format(format).render
-    data = io.BytesIO()
+    return render_runs(format, columns, [Records(records)], page=page)
+
+
+def render_runs(format: str, columns: Sequence[Column], runs: Iterable[Run], *, page: int) -> Part:
+    reader = Reader(columns, page)
+
+    def batches() -> Iterator[Batch]:
+        for batch in reader.read(runs):
+            check_totals(format, rows=reader.expected, columns=len(batch.columns))
+            yield batch
+
+    return _part(format, reader.columns, batches())
+
+
+def render_values(
+    format: str, columns: Sequence[Column], tables: Iterable[Sequence[Sequence[Any]]]
+) -> Part:
+    """Render values that are known to be right, in tables of about 1 MiB, each a list of columns.
+
+    A `json` column takes `msgspec.Raw` with no line break in it, and writes it as it is.
+    """
+    batches = (
+        Batch(len(table[0]), columns, list(map(checked, map(Cells.of, table), columns)))
+        for table in tables
+    )
+    return _part(format, columns, batches)
+
+
+def _part(format: str, columns: Sequence[Column], batches: Iterable[Batch]) -> Part:
+    """`columns` can grow as the batches are read."""
+    render, data, rows = _format(format).render, io.BytesIO(), 0
     measures: list[list[int]] = []
-    for batch in reader.read(records):
-        check_totals(format, rows=len(records), columns=len(batch.columns))
+    for batch in batches:
         block = render(batch)
-        data.write(BLOCK_HEAD.pack(len(block.data), len(batch.records), len(batch.columns)))
+        data.write(BLOCK_HEAD.pack(len(block.data), batch.rows, len(batch.columns)))
         data.write(block.data)
+        rows += batch.rows
         measures = [
             list(map(max, old or new, new)) for old, new in zip_longest(measures, block.measures)
         ]
-    names = [column.name for column in reader.columns]
-    return Part(data.getvalue(), {"rows": reader.rows, "columns": names, "measures": measures})
+    names = [column.name for column in columns]
+    return Part(data.getvalue(), {"rows": rows, "columns": names, "measures": measures})
 
 
 def render_tuples(

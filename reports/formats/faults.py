@@ -20,5 +20,9 @@ def too_large(cause: str, page: int, row: int | None = None, column: str | None 
     return TooLarge(f"{_place(page, row, column)}: {cause}.")
 
 
+def too_long(page: int, row: int) -> TooLarge:
+    return too_large(f"a row can be at most {limits.ROW_BYTES >> 20} MiB", page, row)
+
+
 def too_deep(page: int, row: int, column: str | None) -> TooLarge:
     return too_large(f"a value can be nested at most {limits.NESTING} deep", page, row, column)

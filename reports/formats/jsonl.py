@@ -11,14 +11,15 @@ encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def render(batch: Batch) -> Rendered:
-    if batch.declared:
+    if batch.as_sent is None:
         names = [column.name for column in batch.columns]
         rows = zip(*(cells.values for cells in batch.cells), strict=True)
         return Rendered(encode_lines(map(dict, map(zip, repeat(names), rows))))
-    data = b"\n".join(batch.records)
-    if data.count(b"\n") >= len(batch.records) or b"\r" in data:
+    records = batch.as_sent.records
+    data = b"\n".join(records)
+    if data.count(b"\n") >= len(records) or b"\r" in data:
         # In JSON a bare line break is only ever layout.
-        data = b"\n".join(msgspec.json.format(record, indent=-1) for record in batch.records)
+        data = b"\n".join(msgspec.json.format(record, indent=-1) for record in records)
     return Rendered(data + b"\n")
 
 

@@ -84,7 +84,9 @@ def _described(endpoint: EndpointDefinition, connection: Connection | None) -> s
     about = f"kept for {duration(kept)}" if kept else ""
     if not endpoint.windowed:
         about = "all of it, whatever the dates"
-    label = format_html('{} <span class="b-quiet">{}</span>', endpoint.title, about)
+    label = format_html(
+        '{} <span class="b-quiet">{}</span>', endpoint.title, about and f"({about})"
+    )
     if connection and endpoint.name in connection.unreadable:
         refused = '{} <span class="b-badge b-warn">The credentials cannot read this</span>'
         label = format_html(refused, label)

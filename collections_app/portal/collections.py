@@ -6,6 +6,7 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from collections_app.display import custody, overview
@@ -82,7 +83,8 @@ def cancel(request: HttpRequest, pk: UUID) -> HttpResponse:
     if submit(form, partial(actions.cancel, collection, actor=user)):
         return redirect("collection", pk)
     words = {"title": f"Cancel {collection}?", "intro": action.meaning, "button": action.label}
-    return render(request, "portal/form.html", {"form": form, "danger": True, **words})
+    context = {"form": form, "danger": True, "back": reverse("collection", args=[pk])}
+    return render(request, "portal/form.html", context | words)
 
 
 def download(request: HttpRequest, pk: UUID) -> HttpResponse:

@@ -5,6 +5,7 @@ from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from collections_app.display import connection as display
@@ -71,6 +72,7 @@ def revoke(request: HttpRequest, pk: UUID) -> HttpResponse:
         return redirect("connection", pk)
     words = {"title": f"Revoke the credentials of {connection}?", "intro": display.REVOKING}
     context = {"form": form, "button": "Revoke", "danger": True, **words}
+    context["back"] = reverse("connection", args=[pk])
     return render(request, "portal/form.html", context)
 
 

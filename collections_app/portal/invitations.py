@@ -5,6 +5,7 @@ from django import forms
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 
 from collections_app.display import connection as display
 from collections_app.display import scope
@@ -57,4 +58,5 @@ def decline(request: HttpRequest, pk: UUID) -> HttpResponse:
         return redirect("invitation", pk)
     words = {"title": f"Decline {invitation}?", "intro": "Nothing will be collected."}
     context = {"form": form, "button": "Decline", "danger": True, **words}
+    context["back"] = reverse("invitation", args=[pk])
     return render(request, "portal/form.html", context)

@@ -47,7 +47,7 @@ def invite(
         connector=connector,
         name=name,
         case_reference=case_reference,
-        endpoints=list(endpoints),
+        endpoints=sorted(set(endpoints)),
         since=since,
         until=until,
         filters=connector.definition.clean_filters(filters or {}),
@@ -86,7 +86,7 @@ def approve(
     collection = requesting.create(actor=actor, connection=connection, **scope)
     proposed = {name: getattr(invitation, name) for name in PROPOSED}
     approved = {name: scope.get(name) for name in PROPOSED} | {"filters": collection.filters}
-    approved["endpoints"] = [endpoint.name for endpoint in collection.current_endpoints]
+    approved["endpoints"] = sorted(endpoint.name for endpoint in collection.current_endpoints)
     changed = [name for name in PROPOSED if proposed[name] != approved[name]]
     collection.record(
         "invitation_approved",
@@ -149,7 +149,7 @@ def _send(invitation: Invitation) -> None:
     customer, analyst = invitation.customer, invitation.invited_by
     path = f"/invitations/{invitation.pk}/"
     paragraphs = [
-        f"{analyst.name or analyst} of {settings.OPERATOR_NAME} asks to collect records from "
+        f"{analyst.get_full_name()} of {settings.OPERATOR_NAME} asks to collect records from "
         f"{invitation.organization}'s {invitation.connector} account.",
         "Nothing is collected until you have connected the account and approved the scope.",
     ]

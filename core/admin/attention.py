@@ -17,7 +17,7 @@ T = TypeVar("T", bound=Owned)
 
 
 class Need(StrEnum):
-    REVIEW = "Waiting for review or approval"
+    REVIEW = "To review or approve"
     FAILED = "Failed"
     STUCK = "Stuck"
     THROTTLED = "Throttled"

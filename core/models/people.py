@@ -69,6 +69,9 @@ class User(Entity, AbstractBaseUser):
         colleagues = cls.objects.filter(organizations__members=user)
         return models.Q(pk__in=colleagues.values("pk"))
 
+    def get_full_name(self) -> str:
+        return self.name or self.email
+
     @property
     def actor_type(self) -> ActorType:
         return ActorType.ANALYST if self.is_staff else ActorType(self.role)

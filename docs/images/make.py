@@ -56,7 +56,7 @@ def save(page: Page, name: str, *, height: int) -> None:
     page.wait_for_load_state()
     page.evaluate("document.fonts.ready")
     picture = Image.open(io.BytesIO(page.screenshot(animations="disabled"))).convert("RGB")
-    small = picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    small = picture.quantize(256, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE)
     small.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
 
 
@@ -65,6 +65,7 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = sign_in(browser, url, logins["analyst"])
         page.get_by_role("heading", name="What needs you").wait_for()
+        page.reload()  # without the greeting
         save(page, "home", height=800)
 
         page.get_by_role("link", name="Quarterly access review").click()

@@ -47,6 +47,7 @@
       try {
         const response = await fetch(location.href, { redirect: "manual", headers: { "X-Live": "1" } });
         stale ||= response.status >= 500;
+        showLoss(!response.ok);
         const page = new DOMParser().parseFromString(await response.text(), "text/html");
         for (const region of document.querySelectorAll("[data-live][id]")) {
           const fresh = page.getElementById(region.id);
@@ -54,6 +55,7 @@
         }
       } catch {
         stale = true; // the server is away
+        showLoss(true);
       }
       await new Promise((resolve) => setTimeout(resolve, 400));
     }
@@ -71,10 +73,7 @@
       stream?.close();
       if (document.hidden) return; // a browser allows only six connections to a host
       stream = new EventSource(url);
-      stream.onmessage = () => {
-        showLoss(false);
-        refresh();
-      };
+      stream.onmessage = refresh;
       // After an error status, such as a proxy's 502, a browser does not try again by itself.
       stream.onerror = () => {
         showLoss(true);

@@ -9,7 +9,7 @@ from collections_app.models import Collection
 from collections_app.services import actions, connections, invitations, reviewing
 from core import storage
 from core.models import Organization, User, Work
-from tests.collections_app.case import SIGNINS, SINCE, USERS, fresh
+from tests.collections_app.case import SIGNINS, SINCE, UNTIL, USERS, fresh
 from tests.fleet import drain
 from tests.stand_in import Reply
 
@@ -48,8 +48,14 @@ def screens(case):
     case.provider.route("/me", {})
     case.provider.route("/users", refusal)
     connections.test(connection, actor=analyst)
+    drain(kinds.TEST)
+    case.provider.route(
+        "/signins",
+        lambda call: refusal if "01-03" in call.query["since"] else case.list_signins(call),
+    )
     delivered = case.deliver(case.collect(**scope), note=marked("Users are out of reach."))
-    in_review = actions.review(case.collect(**scope), actor=analyst, note=MARKUP)
+    in_review = case.collect(**scope, until=UNTIL + timedelta(days=1))
+    actions.review(in_review, actor=analyst, note=MARKUP)
     reviewing.add_note(in_review, actor=analyst, text=marked("Quiet overnight."))
     case.provider.route("/users", case.list_users)
     damaged = case.reach("signed_off", **scope)
@@ -126,10 +132,10 @@ def screens(case):
 
 
 def throttled(case, **scope):
-    """In progress: a page of each slice of sign-ins is in, and the provider says to wait."""
+    """In progress: the first day of sign-ins is in, and the provider says to wait."""
 
     def first_pages_only(request):
-        if "after" in request.query:
+        if "after" in request.query and "01-02" in request.query["since"]:
             return Reply(status=429, headers={"Retry-After": "600"})
         return case.list_signins(request)
 

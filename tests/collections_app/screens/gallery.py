@@ -54,10 +54,10 @@ def screens(case):
         lambda call: refusal if "01-03" in call.query["since"] else case.list_signins(call),
     )
     delivered = case.deliver(case.collect(**scope), note=marked("Users are out of reach."))
+    case.provider.route("/users", case.list_users)
     in_review = case.collect(**scope, until=UNTIL + timedelta(days=1))
     actions.review(in_review, actor=analyst, note=MARKUP)
     reviewing.add_note(in_review, actor=analyst, text=marked("Quiet overnight."))
-    case.provider.route("/users", case.list_users)
     damaged = case.reach("signed_off", **scope)
     storage.discard(damaged.current_endpoints[0].evidence[0].file)
     drain()

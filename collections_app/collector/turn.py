@@ -23,7 +23,7 @@ from core.work import Lease, LeaseLost
 from core.work.lease import stopping
 
 REQUESTS_AT_ONCE = 32
-THREADS = REQUESTS_AT_ONCE + 8  # each holds one page, so slow storage slows the requests
+PAGES_HELD = REQUESTS_AT_ONCE + 8  # until they are stored, so slow storage slows the requests
 COMMIT_SECONDS = 0.25
 GLANCE_SECONDS = 0.1  # between two looks at the lease
 LONGEST_IDLE = 1.0  # seconds; a longer wait gives the RQ worker back
@@ -45,9 +45,9 @@ class Turn:
         self._lease, self._provider, self._lanes = lease, provider, lanes
         self._folder, self._save = folder, save
         self._outcomes: SimpleQueue[tuple[Lane, Slice, Outcome]] = SimpleQueue()
-        self._steps: SimpleQueue[tuple[Lane, Slice] | None] = SimpleQueue()
+        self._room = threading.Semaphore(PAGES_HELD)
         self._uncommitted: list[Got] = []
-        self._in_flight = self._threads = 0
+        self._in_flight = 0
         self._over = threading.Event()
         self._handover = threading.Lock()
 
@@ -95,13 +95,11 @@ class Turn:
             lane = min(lanes, key=lambda lane: lane.in_flight)
             if slice := lane.take(now):
                 self._in_flight += 1
-                self._steps.put((lane, slice))
+                # A daemon, so that a stalled provider cannot delay a pause or a shutdown. A new
+                # one, since glibc's cache for a lasting thread strands megabytes of freed pages.
+                threading.Thread(target=self._step, args=[lane, slice], daemon=True).start()
             else:
                 lanes.remove(lane)
-        while self._threads < min(2 * self._in_flight, THREADS):
-            self._threads += 1
-            # A daemon, so that a stalled provider cannot delay a pause or a shutdown.
-            threading.Thread(target=self._take_steps, daemon=True).start()
 
     def _gather(self, seconds: float) -> None:
         try:
@@ -121,13 +119,13 @@ class Turn:
         due = min((due for lane in self._lanes if (due := lane.due)), default=None)
         return None if due is None else max((due - timezone.now()).total_seconds(), 0)
 
-    def _take_steps(self) -> None:
-        while step := self._steps.get():
-            providers.begin_step(halt=self._over)
-            try:
-                self._fetch(*step)
-            except Exception as error:
-                self._hand_over(*step, error)
+    def _step(self, lane: Lane, slice: Slice) -> None:
+        providers.begin_step(halt=self._over)
+        try:
+            with self._room:
+                self._fetch(lane, slice)
+        except Exception as error:
+            self._hand_over(lane, slice, error)
 
     def _fetch(self, lane: Lane, slice: Slice) -> None:
         with self._provider.fetch(
@@ -152,8 +150,6 @@ class Turn:
     def _abandon(self) -> None:
         with self._handover:
             self._over.set()
-        for _ in range(self._threads):
-            self._steps.put(None)
         while not self._outcomes.empty():
             if isinstance(outcome := self._outcomes.get()[2], Got):
                 _discard(outcome)

@@ -17,7 +17,7 @@ from collections_app.models import Endpoint
 from collections_app.reader.histogram import Histogram
 from collections_app.reader.pages import stretches_of
 
-KEYS_IN_MEMORY = 300_000
+KEYS_IN_MEMORY = 150_000  # about 25 MB
 LONGEST_KEY = 80  # bytes; a longer one is hashed
 
 Mark = tuple[int, bytes | None, datetime | None]  # position, key, time

@@ -39,6 +39,9 @@ class StateMachine(Owned):
     class Meta:
         abstract = True
 
+    def store_change(self) -> None:
+        self.save()
+
     def record_change(self, change: Change) -> None:
         audit.record(
             self,
@@ -110,7 +113,7 @@ def apply(
     source = str(getattr(machine, machine.state_field))
     getattr(machine, action)(**arguments)
     target = str(getattr(machine, machine.state_field))
-    machine.save()
+    machine.store_change()
     machine.record_change(Change(action, source, target, actor, details or {}))
     if machine.event_prefix:
         events.emit(f"{machine.event_prefix}.{target.lower()}", machine, actor=actor)

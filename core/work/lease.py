@@ -13,17 +13,20 @@ from typing import Any, Self
 from uuid import UUID, uuid4
 
 from django.conf import settings
-from django.db import connection
 from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
 from core.models import Work
+from core.statements import Statement
 from core.work import queues
 
 TURN_SECONDS = 2  # how long a job runs before it gives way to waiting work
 GRACE_SECONDS = 5  # after its deadline, before the process is ended
 
 stopping = threading.Event()  # this process has been told to shut down
+
+_DROP = Statement("DELETE FROM core_work WHERE kind = $1 AND subject = $2")
+_RENAME = Statement("UPDATE core_work SET subject = $1 WHERE id = $2 AND token = $3 RETURNING id")
 
 
 class LeaseLost(Exception):
@@ -90,16 +93,9 @@ class Lease:
 
     def move_on(self, subject: str) -> None:
         """Finish, and hold the same kind of work for `subject` with no trip through the queue."""
-        with connection.cursor() as cursor:
-            cursor.execute(
-                """
-                DELETE FROM core_work WHERE kind = %(kind)s AND subject = %(subject)s;
-                UPDATE core_work SET subject = %(subject)s WHERE id = %(id)s AND token = %(token)s
-                """,
-                {"id": self.id, "token": self.token, "kind": self.kind, "subject": subject},
-            )
-            if not cursor.rowcount:
-                raise LeaseLost
+        _DROP(self.kind, subject)
+        if not _RENAME(subject, self.id, self.token):
+            raise LeaseLost
         self.subject = subject
 
     def finish(self) -> None:

@@ -38,7 +38,7 @@ def saved():
 def test_a_finmars_file_is_imported_kept_as_a_draft_and_exported_unchanged(office, cast, browse):
     page = browse(cast.analyst)
     page.goto(ADD)
-    page.get_by_text("Import a file").click()
+    page.get_by_text("Import a file", exact=True).click()
     page.get_by_label("Definition to import").set_input_files(FINMARS)
     press(page, "Import")
     expect(page.get_by_text("Tasks still to map")).to_contain_text(

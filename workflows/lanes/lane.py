@@ -16,6 +16,7 @@ from workflows import kinds
 from workflows.lanes.attempts import Attempts, timed_out
 from workflows.lanes.watchdog import Cause, Stopped, Watchdog
 from workflows.models import Run, RunStatus, Status, Waiting, Worker
+from workflows.models.loading import Loader
 from workflows.services import items, locks, manager, waiting
 from workflows.services.items import Ending, Held, Outcome
 from workflows.tasks.endings import Wait
@@ -23,6 +24,8 @@ from workflows.tasks.log import Log
 
 INTERRUPTED = "Its RQ worker stopped, or lost the database or storage. It went on from its state."
 ANSWERED_FROM_OUTSIDE = (Waiting.APPROVAL, Waiting.CALLBACK)
+
+_WORKER = Loader(Worker, "WHERE id = $1")
 
 
 def run_lane(lease: work.Lease) -> None:
@@ -88,7 +91,7 @@ class Lane:
         if item.waiting == Waiting.RETRY and is_due:
             return items.begin_again(self.worker, item)
         if is_due:
-            return self._fail(run, item, timed_out(self.worker, Waiting(item.waiting).label))
+            return self._record(run, item, timed_out(self.worker, Waiting(item.waiting).label))
         if item.waiting in (Waiting.RETRY, *ANSWERED_FROM_OUTSIDE):
             return self._leave(until=item.due_at)
         items.amend(self.worker, item, waiting="", due_at=None)
@@ -97,7 +100,7 @@ class Lane:
     def _after_interruption(self, run: Run, item: Held) -> Held | None:
         # Once, it may have been a long outage. Twice, the task is hanging with the GIL held.
         if self.lease.lost_leases > 1 and self._deadline_of(item) < timezone.now():
-            return self._fail(run, item, timed_out(self.worker))
+            return self._record(run, item, timed_out(self.worker))
         record = (item, Outcome(Ending.INTERRUPTED, error=INTERRUPTED))
         items.step(self.worker, self.number, self.lease, record=record, status=Status.IN_PROGRESS)
         return items.begin_again(self.worker, item)
@@ -107,22 +110,14 @@ class Lane:
             return self._park(item, outcome)
         self._forgive()
         is_last = item.position - self.worker.positions.start == self.worker.size - 1
-        record: tuple[Held, Outcome] | None = (item, outcome)
-        if not (is_last or outcome.ending == Ending.ERROR or self.lease.should_give_way):
-            # The usual way: one statement and one commit, beside the other lanes.
-            lane = (self.worker, self.number, self.lease)
-            if following := items.step(*lane, record=record, claim_from=item.position):
-                return following
-            record = None
-        with transaction.atomic():
-            run = self._lock()
-            if outcome.ending == Ending.ERROR:
-                return self._fail(run, item, outcome)
-            if not record and self.worker.status != Status.IN_PROGRESS:
-                return self._leave()
-            return self._claim(run, record)
+        if is_last or outcome.ending == Ending.ERROR or self.lease.should_give_way:
+            with transaction.atomic():
+                return self._record(locks.lock(self.run.pk), item, outcome)
+        # The usual way: one statement and one commit, beside the other lanes.
+        lane = (self.worker, self.number, self.lease)
+        return items.step(*lane, record=(item, outcome), claim_from=item.position) or self._begin()
 
-    def _fail(self, run: Run, item: Held, outcome: Outcome) -> Held | None:
+    def _record(self, run: Run, item: Held, outcome: Outcome) -> Held | None:
         self._forgive()
         if not items.will_retry(self.worker, item, outcome):
             return self._claim(run, (item, outcome))
@@ -169,7 +164,7 @@ class Lane:
 
     def _lock(self) -> Run:
         run, spec = locks.lock(self.run.pk), self.worker.spec
-        self.worker = Worker.objects.raw(_WORKER, [self.worker.pk])[0]
+        self.worker = _WORKER.get(self.worker.pk)
         self.worker.spec = spec
         return run
 
@@ -201,6 +196,3 @@ class Lane:
             self.abandon(self.attempts.stopped_at(stopped.where))
         else:
             self.lease.release()
-
-
-_WORKER = "SELECT * FROM workflows_worker WHERE id = %s"

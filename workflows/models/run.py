@@ -2,7 +2,7 @@
 
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from django.db import models
@@ -12,6 +12,7 @@ from django_fsm import RETURN_VALUE, FSMField, transition
 
 from core.models import User
 from core.roles import STAFF, ActorType
+from core.statements import Statement
 from core.states import Change, StateMachine, by
 from workflows.definition.spec import Heading, WorkerSpec
 from workflows.models.statuses import FINISHED, UNDER_WAY, RunStatus, Status
@@ -25,6 +26,14 @@ POSITIONS = 1_000_000  # each worker's share of the positions of a run's items
 SYSTEM = by(ActorType.SYSTEM)
 ANALYST = by(ActorType.ANALYST)
 ANALYST_OR_SYSTEM = by(ActorType.ANALYST, ActorType.SYSTEM)
+
+_STORE = Statement(
+    """
+    UPDATE workflows_worker SET status = $2, started_at = $3, finished_at = $4,
+        is_listed = $5, size = $6, error = $7, unwritten = true
+    WHERE id = $1
+    """
+)
 
 
 class Progress(StateMachine):
@@ -41,10 +50,6 @@ class Progress(StateMachine):
 
     def __str__(self) -> str:
         return self.name
-
-    def save(self, *args: Any, **kwargs: Any) -> None:
-        self.unwritten = True
-        super().save(*args, **kwargs)
 
 
 class Run(Progress):
@@ -115,6 +120,10 @@ class Run(Progress):
     def reopen(self) -> None:
         self.finished_at = None
 
+    def store_change(self) -> None:
+        self.unwritten = True
+        self.save()
+
     def _end(self) -> None:
         self.has_turn, self.finished_at = False, timezone.now()
 
@@ -169,6 +178,11 @@ class Worker(Progress):
     @transition(status, Status.values, Status.TO_DO, permission=SYSTEM)
     def reopen(self) -> None:
         self.finished_at, self.error = None, ""
+
+    def store_change(self) -> None:
+        """Twice for each worker of a run, which makes it a large part of what a short one costs."""
+        progress = (self.status, self.started_at, self.finished_at)
+        _STORE(self.pk, *progress, self.is_listed, self.size, self.error)
 
     def record_change(self, change: Change) -> None:
         """Its status follows from its items, whose attempts and manual acts are on record."""

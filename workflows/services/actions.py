@@ -136,11 +136,12 @@ def _redo(act: Act) -> None:
         raise Invalid({"item": "Name the worker to redo from, not an item."})
     if not (first := act.worker or act.run.workers.filter(is_stale=True).first()):
         raise act.refuse("redo", "no worker is stale, so name the one to redo from")
-    for worker in act.run.workers.filter(order__gte=first.order):
+    redone = act.run.workers.filter(order__gte=first.order)
+    redone.update(is_stale=False)
+    for worker in redone:
         items.interrupt(worker, f"{act.actor} had it redone.")
         afresh = {"round": F("round") + 1, "state": None, "subject": None, "result": None}
         items.move(worker, worker.items, Status.TO_DO, failures=0, error="", **afresh)
-        worker.is_stale = False
         worker.is_listed &= bool(worker.size) and worker.spec.state_type != "files"
         states.apply(worker, "reopen", actor=SYSTEM)
     _go_on(act, [])

@@ -15,6 +15,7 @@ from django.db.models import Count, F, QuerySet
 from django.db.models.functions import Now
 
 from core import work
+from core.statements import Statement
 from workflows import kinds
 from workflows.definition.expansion import Planned
 from workflows.models import Attempt, Item, Status, Tally, Waiting, Worker
@@ -65,6 +66,18 @@ class Outcome:
 
 
 _decode = msgspec.json.Decoder(Held).decode
+_STATUSES = Status.values
+_STEP = Statement(f"SELECT workflows_step({', '.join(f'${n}' for n in range(1, 17))})")
+# Two, since PostgreSQL would plan a query on an array afresh each time.
+_SUMS, _SUMS_OF_ONE = (
+    Statement(
+        f"""
+        SELECT worker_id, sum(in_progress), sum(success), sum(error), sum(skip)
+        FROM workflows_tally WHERE worker_id = {which} GROUP BY worker_id
+        """
+    )
+    for which in ("ANY($1)", "$1")
+)
 
 
 def install_step() -> None:
@@ -108,9 +121,7 @@ def step(
         recorded += [end.result, end.error, end.traceback, end.log]
     arguments: list[Any] = [locks.key_of(worker.run_id), worker.run_id, worker.pk, lane]
     arguments += [lease and lease.id, lease and lease.token, claim_from, worker.positions.stop]
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT workflows_step({'%s,' * 15}%s)", [*arguments, *recorded])
-        (claimed,) = cursor.fetchone()
+    ((claimed,),) = _STEP(*arguments, *recorded)
     if claimed == "lost":
         raise work.LeaseLost
     return _decode(claimed) if claimed else None
@@ -231,17 +242,8 @@ class Sized(Protocol):
 
 def counts(workers: Sequence[Sized]) -> list[Counts]:
     """For each worker, the number of its items in each status."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            """
-            SELECT worker_id, sum(in_progress), sum(success), sum(error), sum(skip)
-            FROM workflows_tally WHERE worker_id = ANY(%s) GROUP BY worker_id
-            """,
-            [[worker.id for worker in workers]],
-        )
-        begun = {worker_id: numbers for worker_id, *numbers in cursor.fetchall()}
+    ids = [worker.id for worker in workers]
+    rows = _SUMS_OF_ONE(*ids) if len(ids) == 1 else _SUMS(ids)
+    begun = {worker_id: numbers for worker_id, *numbers in rows}
     found = [(worker.size, begun.get(worker.id, [0] * 4)) for worker in workers]
     return [dict(zip(_STATUSES, [size - sum(rest), *rest], strict=True)) for size, rest in found]
-
-
-_STATUSES = Status.values

@@ -8,7 +8,13 @@ from uuid import UUID
 
 from django.db import connection
 
+from core.statements import Statement
 from workflows.models import Run
+from workflows.models.loading import Loader
+
+_LOCK = Statement("SELECT pg_advisory_xact_lock($1)")
+_SHARE = Statement("SELECT pg_advisory_xact_lock_shared($1)")
+_RUN = Loader(Run, "WHERE id = $1")
 
 
 def key_of(run_id: UUID) -> int:
@@ -18,10 +24,9 @@ def key_of(run_id: UUID) -> int:
 def lock(run_id: UUID) -> Run:
     """A fresh copy of the run, which nothing else changes until the transaction ends."""
     assert connection.in_atomic_block
-    statements = "SELECT pg_advisory_xact_lock(%s); SELECT * FROM workflows_run WHERE id = %s"
-    return Run.objects.raw(statements, [key_of(run_id), run_id])[0]
+    _LOCK(key_of(run_id))
+    return _RUN.get(run_id)
 
 
 def share(run_id: UUID) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock_shared(%s)", [key_of(run_id)])
+    _SHARE(key_of(run_id))

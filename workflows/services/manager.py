@@ -4,7 +4,6 @@ Call these with the run from `locks.lock`.
 """
 
 from collections.abc import Sequence
-from uuid import UUID
 
 from django.db import transaction
 from django.db.models.functions import Now
@@ -17,8 +16,18 @@ from workflows import kinds
 from workflows.definition import expansion
 from workflows.definition.expansion import MOST_ITEMS, Planned
 from workflows.models import Run, RunStatus, Status, Worker
+from workflows.models.loading import Loader
 from workflows.models.statuses import outcome
 from workflows.services import files, items, locks
+
+_NOT_PASSED_OVER = Loader(
+    Worker,
+    """
+    WHERE run_id = $1
+        AND (status IN ('to-do', 'in-progress') OR status = 'error' AND stops_on_error)
+    ORDER BY "order" LIMIT 1
+    """,
+)
 
 
 @transaction.atomic
@@ -62,7 +71,7 @@ def conclude(worker: Worker) -> bool:
 def advance(run: Run) -> Worker | None:
     """Start the next worker if its time has come, and return it. With none left, end the run."""
     while run.status == RunStatus.IN_PROGRESS:
-        worker = _first_not_passed_over(run.pk)
+        worker = _NOT_PASSED_OVER.first(run.pk)
         if not worker or worker.status == Status.ERROR:
             _end(run)
             break
@@ -104,18 +113,6 @@ def listing(run: Run, worker: Worker) -> expansion.Calendar | Sequence[Planned]:
     if len(planned) > MOST_ITEMS:
         raise Fault(f"It has more than {MOST_ITEMS:,} items.")
     return planned
-
-
-def _first_not_passed_over(run_id: UUID) -> Worker | None:
-    found = Worker.objects.raw(
-        """
-        SELECT * FROM workflows_worker WHERE run_id = %s
-            AND (status IN ('to-do', 'in-progress') OR status = 'error' AND stops_on_error)
-        ORDER BY "order" LIMIT 1
-        """,
-        [run_id],
-    )
-    return next(iter(found), None)
 
 
 def _start(run: Run, worker: Worker) -> bool:

@@ -1,7 +1,8 @@
 """The payload that a task gets, and the values of the placeholders in its options."""
 
-import json
 from typing import Any
+
+import msgspec
 
 from workflows.definition import placeholders
 from workflows.definition.placeholders import Unknown, descend, shown
@@ -21,12 +22,12 @@ def fields_of(item: Held | Item) -> dict[str, str | None]:
 
 def payload_of(run: Run, worker: Worker, item: Held | Item, options: Any = None) -> dict[str, Any]:
     """A copy that a task may change. `options` are the filled-in ones, where they differ."""
-    spec = json.loads(worker.spec_json)
+    spec = msgspec.json.decode(worker.spec_json)
     return {
         "run": str(run.pk),
         "organization": run.organization.slug,
         "worker": worker.order,
-        "params": json.loads(json.dumps(run.params)),
+        "params": msgspec.json.decode(msgspec.json.encode(run.params)),
         **{group: spec.get(group) for group in GROUPS},
         **({} if options is None else {"options": options}),
         "item": fields_of(item),

@@ -1,0 +1,30 @@
+"""SQL for the few paths where building and planning a query would cost more than running it."""
+
+import hashlib
+from functools import cached_property
+from typing import Any
+from weakref import WeakSet
+
+from django.db import connections
+
+
+class Statement:
+    """Prepared once on each connection. Its parameters are $1, $2 and so on."""
+
+    def __init__(self, sql: str) -> None:
+        self._sql = sql
+        self._prepared_on: WeakSet[Any] = WeakSet()
+
+    def __call__(self, *values: Any) -> list[tuple[Any, ...]]:
+        """The rows that it returns, if any."""
+        connection = connections["default"]  # once: going through the proxy is slow
+        with connection.cursor() as cursor:
+            if connection.connection not in self._prepared_on:
+                cursor.execute(f"PREPARE {self._name} AS {self._sql}")  # a rollback keeps it
+                self._prepared_on.add(connection.connection)
+            cursor.execute(f"EXECUTE {self._name}({', '.join(['%s'] * len(values))})", values)
+            return cursor.fetchall() if cursor.description else []
+
+    @cached_property
+    def _name(self) -> str:
+        return f"bailee_{hashlib.sha256(self._sql.encode()).hexdigest()[:16]}"

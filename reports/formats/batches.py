@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import chain, repeat
-from operator import iadd, or_
+from operator import attrgetter, or_
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -30,11 +31,32 @@ Fields = dict[str | None, Cells]  # under None, the whole rows if a column asks 
 as_values = msgspec.json.Decoder(float_hook=Raw).decode
 
 
+@dataclass(slots=True)
+class Field:
+    """One field's values, left in their rows: taking out every column costs as much as writing."""
+
+    rows: list[Any]
+    name: str
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(attrgetter(self.name), self.rows)
+
+
 class Batch(NamedTuple):
     rows: int
     columns: Sequence[Column]
     cells: list[Cells]
     as_sent: Run | None = None  # if the columns are not declared
+    fields: Sequence[Field] = ()  # if each column is a field, in the same order
+
+    def zipped(self, columns: Sequence[Iterable[Any]]) -> Iterator[tuple[Any, ...]]:
+        """The rows of `columns`, which were made of `cells` and can take their place."""
+        if not self.fields:
+            return zip(*columns, strict=True)
+        for field, values in zip(self.fields, columns, strict=True):
+            if values is not field:
+                any(map(setattr, field.rows, repeat(field.name), values))
+        return map(astuple, self.fields[0].rows)
 
 
 @lru_cache(maxsize=64)
@@ -54,6 +76,7 @@ def _row_type(fields: tuple[str, ...], kinds: tuple[Kinds | None, ...], only: bo
     )
 
 
+@lru_cache(maxsize=256)
 def _if_plain(kinds: Kinds) -> Kinds | None:
     return kinds if len(kinds - {NoneType}) <= 1 and kinds <= PLAIN else None
 
@@ -86,6 +109,7 @@ class Reader:
             small = 0 < run.rows * len(self.columns) <= BATCH_CELLS and run.size <= BATCH_BYTES
             if small and (fields := self._as_structs(run)):
                 yield self._batch(run, fields)
+                del fields  # before the next are decoded
             else:
                 for some in self._cut(run.records):
                     yield self._batch(some, self._as_structs(some) or self._as_dicts(some.records))
@@ -112,7 +136,10 @@ class Reader:
         if any(NESTED & found.kinds for found in cells) and _may_be_deep(run.records):
             self._check_depth(cells)
         self.rows += run.rows
-        return Batch(run.rows, self.columns, cells, None if self.declared else run)
+        in_place = [found.values for found in fields.values() if isinstance(found.values, Field)]
+        if self.paths != [[field] for field in self.fields]:
+            in_place = []
+        return Batch(run.rows, self.columns, cells, None if self.declared else run, in_place)
 
     def _as_structs(self, run: Run) -> Fields | None:
         """None on a new field or kind, or on a fault, which `_as_dicts` names."""
@@ -120,12 +147,12 @@ class Reader:
         if not (all(self.paths) and (row := _row_type(self.fields, kinds, not self.declared))):
             return None
         try:
-            values: list[Any] = reduce(iadd, map(astuple, run.decoded_as(row)), [])
+            rows = run.decoded_as(row)
         except chunks.DECODING_ERRORS:
             return None
         fields: Fields = {}
         for index, (field, known) in enumerate(zip(self.fields, kinds, strict=True)):
-            column = values[index :: len(kinds)]
+            column = Field(rows, f"f{index}")
             fields[field] = Cells(column, set(known)) if known else self._see(field, column)
         return fields
 
@@ -144,7 +171,7 @@ class Reader:
             for field in self.fields
         }
 
-    def _see(self, field: str, values: Sequence[Any]) -> Cells:
+    def _see(self, field: str, values: Iterable[Any]) -> Cells:
         cells = Cells.of(values)
         self.kinds[field] = self.kinds.get(field, frozenset()) | cells.kinds
         return cells

@@ -5,7 +5,7 @@ exactly as it was written. Work is done a column at a time, so that the usual ca
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from decimal import Decimal
 from types import NoneType
@@ -27,11 +27,11 @@ to_json = msgspec.json.Encoder().encode
 
 
 class Cells(NamedTuple):
-    values: Sequence[Any]
+    values: Iterable[Any]
     kinds: set[type]  # those of the values, and perhaps one that only earlier rows had
 
     @classmethod
-    def of(cls, values: Sequence[Any]) -> "Cells":
+    def of(cls, values: Iterable[Any]) -> "Cells":
         return cls(values, set(map(type, values)))
 
 
@@ -54,7 +54,7 @@ def flattened(cells: Cells, type_: ColumnType | None) -> Cells:
     return Cells(values, cells.kinds - NESTED | {str})
 
 
-def nests_past(values: Sequence[Any], limit: int) -> bool:
+def nests_past(values: Iterable[Any], limit: int) -> bool:
     level = [value for value in values if type(value) in NESTED]
     for _ in range(limit):
         level = [
@@ -127,7 +127,7 @@ def checked(cells: Cells, column: Column) -> Cells:
         return cells
     if type_ in RFC_3339:
         try:
-            msgspec.convert(cells.values, RFC_3339[type_])
+            msgspec.convert(list(cells.values), RFC_3339[type_])
             return cells
         except msgspec.ValidationError:
             pass

@@ -9,9 +9,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from operator import itemgetter
 from types import NoneType
-from typing import Any
 
 import msgspec
 
@@ -20,6 +18,7 @@ from reports.formats.cells import Cells, flattened
 from reports.formats.parts import Block, Rendered, Report, Sink
 
 FORMULA_STARTS = frozenset("=+-@\t\r")
+SIGN = re.compile(rb'"[-=+@]')
 EMPTY = msgspec.Raw(b"")
 CONTROL = re.compile(rb"\\(?:u00..|.)")
 CONTROLS = {msgspec.json.encode(chr(code))[1:-1]: bytes([code]) for code in range(32)}
@@ -34,17 +33,33 @@ def render(batch: Batch) -> Rendered:
     if not batch.columns:
         return Rendered(b"\r\n" * batch.rows)
     pairs = zip(batch.columns, batch.cells, strict=True)
-    columns = [_values(flattened(cells, column.type)) for column, cells in pairs]
-    return Rendered(_unescaped(_unbracketed(encode_lines(zip(*columns, strict=True)), batch.rows)))
+    columns = [flattened(cells, column.type) for column, cells in pairs]
+    data = _lines(batch, columns)
+    if b"\\" in data or SIGN.search(data):  # the quickest sign that there may be a formula
+        if any(map(_has_formula, columns)):
+            data = _lines(batch, list(map(_guarded, columns)))
+        data = _unescaped(data)
+    return Rendered(data)
 
 
-def _values(cells: Cells) -> Sequence[Any]:
-    values, kinds = cells
-    if str in kinds:
-        texts = values if kinds <= {str, NoneType} else [v for v in values if type(v) is str]
-        if not FORMULA_STARTS.isdisjoint(map(itemgetter(0), filter(None, texts))):
-            values = [_no_formula(v) if type(v) is str else v for v in values]
-    return [EMPTY if v is None else v for v in values] if NoneType in kinds else values
+def _lines(batch: Batch, columns: Sequence[Cells]) -> bytes:
+    filled = [
+        [EMPTY if v is None else v for v in values] if NoneType in kinds else values
+        for values, kinds in columns
+    ]
+    return _unbracketed(encode_lines(batch.zipped(filled)), batch.rows)
+
+
+def _has_formula(cells: Cells) -> bool:
+    return str in cells.kinds and not FORMULA_STARTS.isdisjoint(
+        [v[:1] for v in cells.values if type(v) is str]
+    )
+
+
+def _guarded(cells: Cells) -> Cells:
+    if not _has_formula(cells):
+        return cells
+    return Cells([_no_formula(v) if type(v) is str else v for v in cells.values], cells.kinds)
 
 
 def _no_formula(text: str) -> str:
@@ -52,8 +67,6 @@ def _no_formula(text: str) -> str:
 
 
 def _unescaped(data: bytes) -> bytes:
-    if b"\\" not in data:
-        return data
     if b"\\" not in (quoted := data.replace(b'\\"', b'""')):
         return quoted
     data = data.replace(b"\\\\", BACKSLASH).replace(b'\\"', b'""').replace(b"\\n", b"\n")
@@ -62,9 +75,9 @@ def _unescaped(data: bytes) -> bytes:
 
 def _unbracketed(lines: bytes, rows: int) -> bytes:
     """Single bytes are replaced three times as fast, if no text holds a bracket."""
-    data = lines.replace(b"[", b"")
-    if len(data) + rows == len(lines) and data.count(b"]") == rows:
-        return data.replace(b"]", b"\r")
+    data = lines.replace(b"[", b"").replace(b"]", b"\r", rows)
+    if len(data) + rows == len(lines) and b"]" not in data:
+        return data
     return (lines[1:] + b"[").replace(b"]\n[", b"\r\n")
 
 

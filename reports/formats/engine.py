@@ -1,7 +1,7 @@
 """The two steps, for any format."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from itertools import zip_longest
 from typing import Any, Protocol, cast
@@ -63,12 +63,11 @@ def render_records(
 def render_runs(format: str, columns: Sequence[Column], runs: Iterable[Run], *, page: int) -> Part:
     reader = Reader(columns, page)
 
-    def batches() -> Iterator[Batch]:
-        for batch in reader.read(runs):
-            check_totals(format, rows=reader.expected, columns=len(batch.columns))
-            yield batch
+    def within_limits(batch: Batch) -> Batch:
+        check_totals(format, rows=reader.expected, columns=len(batch.columns))
+        return batch
 
-    return _part(format, reader.columns, batches())
+    return _part(format, reader.columns, map(within_limits, reader.read(runs)))
 
 
 def render_values(
@@ -94,6 +93,7 @@ def _part(format: str, columns: Sequence[Column], batches: Iterable[Batch]) -> P
         data.write(BLOCK_HEAD.pack(len(block.data), batch.rows, len(batch.columns)))
         data.write(block.data)
         rows += batch.rows
+        del batch  # so that the next rows take the same memory, which is in the cache
         measures = [
             list(map(max, old or new, new)) for old, new in zip_longest(measures, block.measures)
         ]

@@ -13,7 +13,7 @@ encode_lines = msgspec.json.Encoder().encode_lines
 def render(batch: Batch) -> Rendered:
     if batch.as_sent is None:
         names = [column.name for column in batch.columns]
-        rows = zip(*(cells.values for cells in batch.cells), strict=True)
+        rows = batch.zipped([cells.values for cells in batch.cells])
         return Rendered(encode_lines(map(dict, map(zip, repeat(names), rows))))
     records = batch.as_sent.records
     data = b"\n".join(records)

@@ -78,7 +78,8 @@ def _all_are(kind: type, values: Sequence[Any]) -> bool:
 
 
 def _column(column: Column, cells: Cells) -> tuple[Sequence[Any], Measures]:
-    values, kinds = flattened(cells, column.type)
+    found, kinds = flattened(cells, column.type)
+    values = list(found)
     places = times_are_text = 0
     if kinds <= {int, NoneType}:
         length = len(str(max(map(abs, filter(None, values)), default=0)))

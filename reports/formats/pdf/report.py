@@ -25,7 +25,9 @@ def render(batch: Batch) -> Rendered:
     columns = []
     for column, cells in zip(batch.columns, batch.cells, strict=True):
         values, kinds = flattened(cells, column.type)
-        texts = values if kinds == {str} else ["" if v is None else as_text(v) for v in values]
+        texts = (
+            list(values) if kinds == {str} else ["" if v is None else as_text(v) for v in values]
+        )
         if not fonts.is_one_plain_line("".join(texts)):
             texts = list(map(fonts.printable, texts))
         columns.append((texts, kinds <= NUMBERS))

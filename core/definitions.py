@@ -266,13 +266,15 @@ def explain(details: ErrorDetails, data: Any) -> tuple[Path, str]:
     """Where in `data` one of pydantic's errors lies, and what to tell a person."""
     context, location = details.get("ctx", {}), details["loc"]
     path: list[str | int] = []
-    for part in location:  # which also names the branches of unions, unlike the file
+    is_missing = details["type"] == "missing"
+    # A location also names the branches of unions, unlike the file.
+    for part in location[:-1] if is_missing else location:
         if (isinstance(data, dict) and part in data) or (
             isinstance(data, list) and isinstance(part, int) and part < len(data)
         ):
             path.append(part)
             data = data[part]  # type: ignore[index]
-    if details["type"] == "missing":
+    if is_missing:
         path.append(location[-1])
     if isinstance(cause := context.get("error"), ValueError):
         return (*path, *getattr(cause, "path", ())), str(cause)

@@ -78,6 +78,7 @@ def test_named_days_count_from_the_runs_own():
         ({"user_code": "ecko"}, "user_code", "no task named ecko"),
         ({"user_code": "aproval"}, "user_code", "Did you mean approval?"),
         ({"retrys": 1}, "retrys", "Did you mean retries?"),
+        ({"user_code": ""}, "[1].user_code", "required"),
         ({"order": 1}, "order", "has this order too"),
         ({"order": "2.5"}, "order", "valid integer"),
         ({"concurrency": True}, "concurrency", "a number"),

@@ -75,17 +75,19 @@ def test_a_refused_file_is_adopted_once_it_or_the_installation_is_mended(office,
     save("managers/half.json", FINMARS[:300])
     save("managers/stranger.json", definition({}, organization="initech"))
     save("managers/unknown.json", definition({"user_code": "nothing-like-it"}))
+    save("managers/dates.json", definition(days(2, date_to="2/1/2026") | {"status": "success"}))
     save("managers/notes.txt", b"hello")
     save("managers/.half.json.swp", b"\0")
     (folder.root() / "managers/folder.json").mkdir()
     sync()
-    assert len(problems()) == 5
+    assert len(problems()) == 6
     assert "no task named nothing-like-it" in problems()["managers/unknown.json"]
     assert not Run.objects.exists()
 
     save("managers/half.json", FINMARS)
     Organization.objects.create(slug="initech", name="Initech")
-    (folder.root() / "managers/notes.txt").unlink()
+    for name in ("notes.txt", "dates.json"):
+        (folder.root() / "managers" / name).unlink()
     sync()
     assert sorted(problems()) == ["managers/folder.json", "managers/unknown.json"]
     assert Run.objects.filter(status="done").count() == 2

@@ -14,6 +14,7 @@ from core.models import Email, Work
 from reports.models import Report
 from tests.collections_app.case import DENIED, Case
 from tests.fleet import drain
+from tests.manual import example
 from tests.stand_in import DROP, Reply, StandIn
 from tests.workflows.office import called, days, definition, ok
 from workflows.models import Attempt, File, Run, Secret
@@ -231,3 +232,16 @@ def test_a_failed_report_fails_its_item_and_a_restart_asks_again(office, cast, a
     again = Report.objects.get(status="RUNNING")
     ok(producer.put(f"/api/v1/reports/{again.pk}/chunks/1/?total_pages=1", [{"a": 1}]))
     assert office.settle(run) == ["done", "success"]
+
+
+def test_the_examples_in_the_docs_run(office, case):
+    exec(example("workflow-tasks", "python"), {"__name__": "example"})
+    office.upload("in/a.csv", b"a\nb\n")
+    counts = {"user_code": "count-lines", "state_type": "files"}
+    run = office.run(counts | {"state_options": {"input_path": "in"}})
+    assert office.items(run)[0]["result"] == {"lines": 2}
+
+    body = {"organization": "acme", "definition": json.loads(example("workflows", "json"))}
+    run = office.start(ok(office.client.post("/api/v1/workflows/", body), 201)["id"])
+    drain()
+    assert office.act(run, "approve") == ["done", "success", "success", "success"]

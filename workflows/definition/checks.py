@@ -25,10 +25,9 @@ class Checks:
         params = {**(definition.params or {}), **(self.params or {})}
         orders, items = [worker.order for worker in definition.workers], 0
         for index, worker in enumerate(definition.workers):
-            if not worker.needs_its_task:
-                continue
             try:
-                self._check_task(worker)
+                if worker.is_left_to_run:
+                    self._check_task(worker)
                 _check_placeholders(worker, orders)
                 if worker.state_type == "files":
                     expansion.input_path(worker, params)
@@ -40,6 +39,8 @@ class Checks:
                     if parts[0] == "params" and parts[1] not in params:
                         raise MissingParam(f"This needs the param {parts[1]}.", "options", *path)
             except MissingParam as fault:
+                if not worker.is_left_to_run:
+                    continue
                 if self.params is not None:
                     raise Fault(str(fault), "workers", index, *fault.path) from None
                 if definition.schedule:

@@ -26,7 +26,7 @@ class WorkerState(WorkerSpec):
     state: Any = None
 
     @property
-    def needs_its_task(self) -> bool:
+    def is_left_to_run(self) -> bool:
         return self.status in ("to-do", "in-progress")
 
 

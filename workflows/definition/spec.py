@@ -148,7 +148,7 @@ class WorkerSpec(Lenient):
         return self.on_error == "stop" or (not self.on_error and self.user_code == "approval")
 
     @property
-    def needs_its_task(self) -> bool:
+    def is_left_to_run(self) -> bool:
         return True
 
 

@@ -93,7 +93,7 @@ def _insert(run: Run) -> None:
 def _add_workers(run: Run, definition: Definition) -> None:
     workers, listings = [], []
     for spec in definition.in_order:
-        has_ended = isinstance(spec, WorkerState) and not spec.needs_its_task
+        ended = spec.status if isinstance(spec, WorkerState) and not spec.is_left_to_run else None
         worker = Worker(
             organization=run.organization,
             run=run,
@@ -101,7 +101,7 @@ def _add_workers(run: Run, definition: Definition) -> None:
             name=spec.title,
             spec_json=json.dumps(written(spec, WorkerSpec)),
             stops_on_error=spec.stops_on_error,
-            status=getattr(spec, "status") if has_ended else Status.TO_DO,  # noqa: B009
+            status=ended or Status.TO_DO,
         )
         workers.append(worker)
         worker.spec = spec

@@ -53,7 +53,7 @@ class CollectOptions(Lenient):
     filters: Options = None
     recipients: Addresses | None = None
     only_new: bool = Field(
-        False, title="Only what is new", description="Go on from this worker's last collection."
+        False, title="Only what is new", description="Go on from this workflow's last collection."
     )
     wait_for: Annotated[
         Literal["completed", "partial", "reviewing", "signed_off", "delivered"], AnyCase

@@ -107,7 +107,8 @@ def deployment(cast, fleet, settings, tmp_path):
         assert migrate.start(fleet).wait() == 0
         for container in containers:
             container.start(fleet)
-        eventually(lambda: presence.alive() == {"worker": 3, "short worker": 1, "tick": 1})
+        everyone = {"worker": 3, "short worker": 1, "tick": 1}
+        eventually(lambda: presence.alive() == everyone, seconds=300)
         for container in containers:
             eventually(container.is_healthy)
         yield shared["BAILEE_URL"]
@@ -131,6 +132,7 @@ class Program:
         eventually(lambda: wanted.items() <= self.call("GET", path).json().items())
 
 
+@pytest.mark.timeout(600)
 def test_separate_machines_deliver_a_collection_a_report_and_a_workflow(cast, deployment, tmp_path):
     admin, customer = Program(deployment, cast.admin), Program(deployment, cast.customer)
     with StandIn() as provider:

@@ -1,5 +1,6 @@
-"""Junk in any field of any page's form, or in its query, is never a server error."""
+"""Junk in any field of a form, a query or a call is never a server error."""
 
+import json
 import os
 import random
 import re
@@ -12,6 +13,8 @@ from tests.stand_in import StandIn
 from tests.whole import routes, world
 
 JUNK = ["", "x", "\0", "-1", "9" * 30, "x" * 5000, "<'\"\u202e%s{a}>", "[1]", "0001-01-01T00:00"]
+ODD = [None, True, -1, 10**30, 1e300, "\ud800", "9999-12-31T23:59:59-23:00", "http://[", [], {}]
+JSON_JUNK = [shape for one in JUNK + ODD for shape in (one, [one], {"a": one}, [{"name": one}])]
 FIELD = re.compile(r'<(input|select|textarea)\b[^>]*?\bname="([^"]+)"(?:[^>]*?\bvalue="([^"]*)")?')
 TRIES = int(os.environ.get("JUNK_TRIES", "2"))
 
@@ -60,4 +63,35 @@ def test_junk_is_refused_or_ignored(cast, api, signed_in, who, under, least):
             if fields:
                 send("post", call.path, fields | {chance.choice(list(fields)): chance.choice(JUNK)})
     assert forms >= least
+    assert not faults, "\n".join(sorted(faults))
+
+
+def test_junk_in_one_field_of_a_good_call_is_refused_or_ignored(cast, api):
+    """schemathesis seldom makes up a body that is good enough to get this far."""
+    with StandIn() as provider:
+        calls = list(routes.calls(world.furnish(cast, api, provider)))
+    client, chance, faults = api(cast.admin), random.Random(1), set()
+    client.raise_request_exception = False
+    schema = client.get("/api/schema/").json()
+
+    def send(call, body):
+        with transaction.atomic():
+            response = client.generic(call.method, call.path, json.dumps(body), "application/json")
+            transaction.set_rollback(True)
+        if response.status_code >= 500:
+            faults.add(f"{call} {str(body)[-200:]}: {response.exc_info[1]!r}"[:500])
+        return response.status_code
+
+    good = 0
+    for call in calls:
+        operation = schema["paths"].get(call.route.replace("{pk}", "{id}"), {})
+        shape = re.search(
+            r"schemas/(\w+)", str(operation.get(call.method.lower(), {}).get("requestBody"))
+        )
+        if shape:
+            good += send(call, call.body) < 300
+            for field in schema["components"]["schemas"][shape[1]]["properties"]:
+                for junk in chance.sample(JSON_JUNK, min(2 * TRIES, len(JSON_JUNK))):
+                    send(call, call.body | {field: junk})
+    assert good >= 15
     assert not faults, "\n".join(sorted(faults))

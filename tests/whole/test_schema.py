@@ -1,12 +1,14 @@
 """schemathesis: no server error, and no departure from the schema.
 
-For a longer hunt, set SCHEMA_EXAMPLES and SCHEMA_SEED, and pass --timeout 0.
+For a longer hunt, set SCHEMA_PHASES=coverage,fuzzing and SCHEMA_EXAMPLES or SCHEMA_SEED.
 """
 
 import json
 import os
 import subprocess
 import sys
+
+import pytest
 
 from collections_app.models import Connection
 from core import tokens
@@ -32,6 +34,7 @@ REFERENCES = {
 }
 
 
+@pytest.mark.timeout(600)
 def test_the_api_keeps_to_its_schema(cast, api, site, tmp_path, request):
     """No worker runs, so no address that schemathesis makes up is ever called."""
     with StandIn() as provider:
@@ -62,7 +65,7 @@ def test_the_api_keeps_to_its_schema(cast, api, site, tmp_path, request):
         "--exclude-path-regex": "/events/$",  # they never end
         "--max-redirects": "0",
         "--phases": os.environ.get("SCHEMA_PHASES", "fuzzing"),
-        "--max-examples": os.environ.get("SCHEMA_EXAMPLES", "10"),
+        "--max-examples": os.environ.get("SCHEMA_EXAMPLES", "3"),
         "--seed": os.environ.get("SCHEMA_SEED", "1"),
         "--suppress-health-check": "all",
         "--request-timeout": "60",

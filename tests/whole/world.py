@@ -3,10 +3,10 @@
 from collections_app.services import invitations
 from core import tokens
 from core.webhooks import services as webhooks
-from tests.collections_app.case import SINCE, Case
+from tests.collections_app.case import SINCE, USERS, Case
 from tests.fleet import drain
 from tests.reports.desk import Desk
-from tests.workflows.office import Office
+from tests.workflows.office import Office, definition
 from workflows.models import FileProblem
 from workflows.services import catalogue, secrets
 
@@ -15,7 +15,7 @@ TELLTALES = [MARK, "Acme", "acme.example", "analyst@", "colleague@"]
 
 
 def furnish(cast, api, provider):
-    """Returns good input for the routes that look at it before they look at the caller's role."""
+    """Returns good input for the routes that need some."""
     admin, analyst = cast.admin, cast.analyst
     case = Case(cast, provider)
     case.reach("delivered", name=MARK)
@@ -46,15 +46,23 @@ def furnish(cast, api, provider):
     webhooks.send_test(hook, actor=admin)
 
     connection, connector = str(case.connection.pk), case.connection.connector
+    acme, steps = {"organization": "acme"}, {"definition": definition({"user_code": "approval"})}
+    document = {"title": "T", "base_url": provider.url, "check": "/me", "endpoints": [USERS]}
+    credentials = {"connector": connector.name, "secrets": {"token": "t"}}
     return {
         "?/invitations/{pk}/approve/": f"?connection={connection}",
         "/api/v1/organizations/": {"slug": "initech", "name": "Initech"},
-        "/api/v1/connectors/": {"definition": {"name": "another"}},
-        "/api/v1/connectors/{name}/": {"definition": {"name": connector.name}},
-        "/api/v1/connections/": {"organization": "acme", "connector": connector.name, "name": "A"},
-        "/api/v1/collections/": {"connection": connection, "name": "B"},
+        "/api/v1/connectors/": {"definition": document | {"name": "another"}},
+        "/api/v1/connectors/{name}/": {"definition": document | {"name": connector.name}},
+        "/api/v1/connections/": acme | credentials | {"name": "A"},
+        "/api/v1/collections/": {"connection": connection, "name": "B", "since": SINCE.isoformat()},
         "/api/v1/reports/{pk}/fail/": {"message": "No"},
-        "/api/v1/secrets/": {"organization": "acme", "name": "a", "value": "b"},
-        "/api/v1/workflows/": {"organization": "acme", "definition": {}},
+        "/api/v1/secrets/": acme | {"name": "a", "value": "b"},
+        "/api/v1/workflows/": acme | steps,
+        "/api/v1/workflows/{pk}/": steps,
+        "/api/v1/report-types/": {"name": "another", "source": "push"},
+        "/api/v1/reports/": acme | {"type": "logins", "format": "csv"},
+        "/api/v1/url-tasks/": {"name": "another", "url": provider.url},
+        "/api/v1/webhooks/": acme | {"url": provider.url, "events": ["report.*"]},
         "?/api/v1/files/": "?organization=acme&path=a.csv",
     }

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
+from django.db.models import Q
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
@@ -14,6 +15,7 @@ from collections_app.admin import attention as collections
 from core import access
 from core.admin.attention import Matters, Need, matters
 from core.models import Delivery, Email, User
+from core.roles import ADMINS
 from core.work import presence
 from reports.models import Report, Status
 from workflows.admin import attention as workflows
@@ -67,12 +69,13 @@ def _reports(user: User) -> Iterator[Matters]:
 
 def _undelivered(user: User) -> Iterator[tuple[int, str, str]]:
     """How many, of what, and where they are listed."""
+    if user.role not in ADMINS:
+        return
+    failed = Q(status="failed", created_at__gt=timezone.now() - 2 * RECENT)
     for model, noun in ((Email, "email"), (Delivery, "webhook message")):
-        if user.role in model.readers:
-            recent = access.visible(model, user).filter(created_at__gt=timezone.now() - 2 * RECENT)
-            if count := recent.filter(status="failed").count():
-                listing = reverse(f"admin:core_{model._meta.model_name}_changelist")
-                yield count, noun, f"{listing}?status__exact=failed"
+        if count := access.visible(model, user).filter(failed).count():
+            listing = reverse(f"admin:core_{model._meta.model_name}_changelist")
+            yield count, noun, f"{listing}?status__exact=failed"
 
 
 def _processes() -> dict[str, Any]:

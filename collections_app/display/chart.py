@@ -1,8 +1,8 @@
 """An endpoint's records over time, with its gaps, as shapes whose sizes are percentages."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
 from typing import NamedTuple
 
 from collections_app import gaps
@@ -38,7 +38,7 @@ class Chart:
     gaps: list[tuple[Span, NamedGap]]
     bar_length: str
     peak: int
-    silence: Span | None  # the longest run of empty bars
+    silence: Span | None  # the longest run of empty bars that no gap explains
 
     @property
     def silence_length(self) -> str:
@@ -67,8 +67,9 @@ def of(endpoint: Endpoint) -> Chart | None:
     seconds, counts = _bars(endpoint.histogram, start, end)
     peak = max(counts.values(), default=0)
     heights = {left: round(max(100 * count / peak, LOWEST), 1) for left, count in counts.items()}
-    edges = pairwise([start - seconds, *counts, end])
-    quiet = max(((left + seconds, right) for left, right in edges), key=lambda s: s[1] - s[0])
+    missing = [((gap.since or since).timestamp(), gap.until.timestamp()) for gap in found]
+    explained = [*missing, *((left, left + seconds) for left in counts)]
+    quiet = max(_between(explained, start, end), key=lambda hole: hole[1] - hole[0])
     return Chart(
         axis=[_moment(start), _moment((start + end) / 2), _moment(end)],
         bars=[
@@ -76,8 +77,8 @@ def of(endpoint: Endpoint) -> Chart | None:
             for left, height in heights.items()
         ],
         gaps=[
-            (span((one.gap.since or since).timestamp(), one.gap.until.timestamp()), one)
-            for one in named_gaps(collection.definition, found)
+            (span(*ends), gap)
+            for ends, gap in zip(missing, named_gaps(collection.definition, found), strict=True)
         ],
         bar_length=duration(timedelta(seconds=seconds)),
         peak=peak,
@@ -97,6 +98,15 @@ def _bars(histogram: dict[str, object], start: float, end: float) -> tuple[int, 
         if start < left + narrow and left <= end:
             counts[left - left % seconds] = counts.get(left - left % seconds, 0) + count
     return seconds, counts
+
+
+def _between(
+    spans: list[tuple[float, float]], start: float, end: float
+) -> Iterator[tuple[float, float]]:
+    for left, right in sorted(spans):
+        yield start, left
+        start = max(start, right)
+    yield start, end
 
 
 def _moment(seconds: float) -> datetime:

@@ -20,6 +20,7 @@ from collections_app.display.progress import Progress
 from collections_app.models import Collection, Connection, Connector, Note, Page
 from collections_app.services import actions, reviewing
 from core import accounts
+from core.models import Email
 from tests.collections_app.case import SIGNINS, SINCE, TOKEN, UNTIL, fresh
 from tests.collections_app.screens.gallery import ADMIN, throttled
 from tests.fleet import drain
@@ -47,6 +48,12 @@ def test_the_home_page_puts_each_collection_in_one_list(case, cast):
         "WAITING": ["paused"],
     }
     assert not any(found.total for found in attention.of(cast.other_analyst))
+
+
+def test_the_home_page_tells_an_admin_of_mail_that_failed(cast, signed_in):
+    Email.objects.create(to="a@acme.example", subject="Ready", status="failed")
+    assert "1 email</a> could not be delivered" in signed_in(cast.admin).get("/admin/").text
+    assert "could not be delivered" not in signed_in(cast.analyst).get("/admin/").text
 
 
 @pytest.mark.parametrize("path", ["/", "/collections/", "/admin/", f"{ADMIN}/collection/"])
@@ -82,12 +89,13 @@ def test_a_chart_holds_every_record_and_marks_gaps_and_silence(case):
         first = request.query["since"].startswith("2026-01-01")
         return case.list_signins(request) if first else Reply({"error": "No"}, 403)
 
+    del case.signins[5:10]
     case.provider.route("/signins", first_day_only)
     signins, users = case.collect().current_endpoints
     drawn = chart.of(signins)
-    assert sum(bar.records for bar in drawn.bars) == signins.records == 25
+    assert sum(bar.records for bar in drawn.bars) == signins.records == 20
     assert [(span.x, span.width, gap.label) for span, gap in drawn.gaps] == [(50, 50, "Failed")]
-    assert (drawn.axis[0], drawn.axis[-1], drawn.silence_length) == (SINCE, UNTIL, "24 hours")
+    assert (drawn.axis[0], drawn.axis[-1], drawn.silence_length) == (SINCE, UNTIL, "6 hours")
     assert chart.of(users) is None
 
 

@@ -72,6 +72,7 @@ class Evidence(sources.Source):
             ("Endpoints", ", ".join(endpoint.definition.title for endpoint in endpoints)),
             *in_words(types.SELECTION, values),
         ]
+        counted = [one.records for one in endpoints if one.is_finished]
         pinned = Pinned(collection.round, collection.state == State.DELIVERED, pins)
         return sources.Plan(
             params=values,
@@ -82,6 +83,7 @@ class Evidence(sources.Source):
             subject=collection.pk,
             pinned=msgspec.to_builtins(pinned),
             total_pages=total_pages,
+            least_rows=sum(counted) if selection == Selection() else 0,
         )
 
     def choices(

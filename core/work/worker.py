@@ -1,16 +1,31 @@
 """The RQ worker process."""
 
+import ctypes
+import time
+
 import redis
 from django.conf import settings
-from rq import SimpleWorker
+from rq import Queue, SimpleWorker
+from rq.job import Job
 from rq.serializers import JSONSerializer
 from rq.worker import DequeueStrategy
 
 from core.work import lease, presence, queues
 
+LONG_JOB = 0.2  # seconds; a shorter one cannot have used much memory
+
+# glibc keeps what each thread has freed, so one job's memory would add to the next one's.
+_give_memory_back = getattr(ctypes.CDLL(None), "malloc_trim", lambda spare: None)
+
 
 class Worker(SimpleWorker):
     """Runs jobs in its own process, since a fork for each costs more than many jobs do."""
+
+    def execute_job(self, job: Job, queue: Queue) -> None:
+        began = time.monotonic()
+        super().execute_job(job, queue)
+        if time.monotonic() - began > LONG_JOB:
+            _give_memory_back(0)
 
     def handle_warm_shutdown_request(self) -> None:
         lease.stopping.set()

@@ -1,5 +1,6 @@
 """Reads records into columns, a few hundred at a time: that bounds memory and suits the cache."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -90,10 +91,10 @@ def _child(value: object, step: str) -> object:
 class Reader:
     """Reads one page. With no declared columns, `columns` grows as fields are first seen."""
 
-    def __init__(self, columns: Sequence[Column], page: int) -> None:
+    def __init__(self, columns: Sequence[Column], page: int, most_cells: float = math.inf) -> None:
         self.columns = list(columns)
         self.declared = bool(columns)
-        self.page = page
+        self.page, self.most_cells = page, most_cells
         self.rows = 0
         self.expected = 0  # rows, to the end of the run at hand
         self.paths = [column.path for column in columns]
@@ -128,8 +129,8 @@ class Reader:
             done += some.rows
 
     def _batch(self, run: Run, fields: Fields) -> Batch:
-        if self.expected * len(self.columns) > limits.CHUNK_CELLS:
-            cause = f"a page can hold at most {limits.CHUNK_CELLS:,} cells; send fewer rows"
+        if self.expected * len(self.columns) > self.most_cells:
+            cause = f"a page can hold at most {self.most_cells:,} cells; send fewer rows"
             raise faults.too_large(cause, self.page)
         pairs = zip(self.columns, self.paths, strict=True)
         cells = [self._cells(column, path, fields) for column, path in pairs]

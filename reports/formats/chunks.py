@@ -77,6 +77,8 @@ def explain(
             cause, end = "the text is not UTF-8", located.start
     elif offset := re.search(r"\(byte (\d+)\)", cause):
         end = int(offset[1])
+        if data.startswith((b"NaN", b"Infinity"), end):  # as Python's `json` writes them
+            cause = "JSON has no NaN or Infinity; send null, or the word in quotes"
     elif cause.startswith("Expected `object`"):
         index = re.search(r"\$\[(\d+)\]", cause)
         return not_an_object(page, rows_before + int(index[1]) + 1 if index else None)

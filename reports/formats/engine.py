@@ -50,7 +50,8 @@ def check_totals(format: str, *, rows: int, columns: int = 0) -> None:
 
 def render_chunk(format: str, columns: Sequence[Column], body: bytes, *, page: int) -> Part:
     """Render a JSON array of objects, or NDJSON."""
-    return render_records(format, columns, chunks.split(body, page), page=page)
+    runs = [Records(chunks.split(body, page))]
+    return _read(format, Reader(columns, page, limits.CHUNK_CELLS), runs)
 
 
 def render_records(
@@ -61,8 +62,10 @@ def render_records(
 
 
 def render_runs(format: str, columns: Sequence[Column], runs: Iterable[Run], *, page: int) -> Part:
-    reader = Reader(columns, page)
+    return _read(format, Reader(columns, page), runs)
 
+
+def _read(format: str, reader: Reader, runs: Iterable[Run]) -> Part:
     def within_limits(batch: Batch) -> Batch:
         check_totals(format, rows=reader.expected, columns=len(batch.columns))
         return batch

@@ -227,7 +227,7 @@ class Migration(migrations.Migration):
                 ("page", models.IntegerField()),
                 ("sha256", models.CharField(blank=True, max_length=64)),
                 ("file_path", models.TextField()),
-                ("summary", models.JSONField()),
+                ("summary", models.TextField()),
                 (
                     "report",
                     models.ForeignKey(

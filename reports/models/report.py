@@ -196,7 +196,7 @@ class Chunk(models.Model):
     page = models.IntegerField()
     sha256 = models.CharField(max_length=64, blank=True)  # of what the producer sent
     file_path = models.TextField()
-    summary = models.JSONField()
+    summary = models.TextField()  # JSON, but not jsonb, which takes no NUL in a column's name
 
     class Meta:
         constraints = [models.UniqueConstraint(name="page_is_held_once", fields=["report", "page"])]

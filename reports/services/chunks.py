@@ -1,6 +1,7 @@
 """A report's pages come in, from a producer or from an RQ worker."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -105,7 +106,8 @@ def add_page(
     _check_numbers(page, None)
     report.rows += summary["rows"]
     formats.check_totals(report.format, rows=report.rows, columns=len(summary["columns"]))
-    Chunk.objects.create(report=report, page=page, sha256=sha256, file_path=file, summary=summary)
+    about = json.dumps(summary)
+    Chunk.objects.create(report=report, page=page, sha256=sha256, file_path=file, summary=about)
     report.page_bits = report.received.with_page(page).to_bytes()
     _advance(report)
 

@@ -126,7 +126,7 @@ def clean_up(lease: work.Lease) -> None:
             return
     if not report.file_kept:
         storage.discard(report.folder)
-    report.chunks.update(file_path="", summary={})
+    report.chunks.update(file_path="", summary="")
 
 
 def sweep(lease: work.Lease) -> None:

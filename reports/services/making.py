@@ -1,5 +1,6 @@
 """What RQ workers do to make a report: render its pages, then join them."""
 
+import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -35,7 +36,10 @@ def render(lease: work.Lease) -> None:
 def combine(lease: work.Lease) -> None:
     report = endings.subject_of(lease)
     rows = report.chunks.order_by("page").values_list("file_path", "summary").iterator()
-    parts = (formats.StoredPart(partial(storage.open_file, name), about) for name, about in rows)
+    parts = (
+        formats.StoredPart(partial(storage.open_file, name), json.loads(about))
+        for name, about in rows
+    )
     facts = [(label, spell(value)) for label, value in report.description]
     with _one_attempt(lease):
         with storage.create(report.folder, f".{report.format}") as file:

@@ -44,6 +44,9 @@ def request(
         raise Invalid({"format": f"The formats are: {', '.join(Format.values)}."})
     source = sources.named(type.source)
     plan = source.plan(type, params or {}, organization=organization, actor=actor)
+    formats.check_totals(format, rows=plan.least_rows, columns=len(plan.columns))
+    settled = msgspec.to_builtins(plan)
+    del settled["least_rows"]
     identity = [str(organization.pk), str(type.pk), type.version, format, plan.params]
     digest = hashlib.sha256(
         json.dumps([*identity, plan.pinned, plan.notices], sort_keys=True).encode()
@@ -62,7 +65,7 @@ def request(
             requested_by=actor if isinstance(actor, User) else None,
             retry_of=retry_of,
             deadline=timezone.now() + timedelta(seconds=type.ttl_seconds),
-            **msgspec.to_builtins(plan),
+            **settled,
         )
         if not source.pushed:
             for lane in kinds.lanes_of(report.pk)[: plan.total_pages or 1]:

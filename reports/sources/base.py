@@ -34,6 +34,7 @@ class Plan:
     subject: UUID | None = None  # what the report is about
     pinned: dict[str, Any] = field(default_factory=dict)  # the data's version; it is hashed
     total_pages: int | None = None  # if known, pages are rendered side by side
+    least_rows: int = 0  # that it is sure to have
 
 
 class Source:

@@ -6,16 +6,21 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from collections_app import reader
+from collections_app.connectors.records import records_of
 from collections_app.models import Page
+from collections_app.reader import pages
 from collections_app.reporting import rows
 from collections_app.services import actions
 from core import storage
 from reports import services
+from reports.formats import limits
 from reports.models import Report
 from tests.collections_app.case import DENIED, SIGNINS, SINCE, USERS
 from tests.fleet import drain
 from tests.reports.desk import REPORTS, Desk, files_of, table
 from tests.reports.formats.files import read_jsonl, read_pdf, read_xlsx
+from tests.stand_in import Reply
 
 EVERY_ID = [f"s{n}" for n in range(49)]
 
@@ -66,6 +71,83 @@ def test_each_record_is_there_once_however_the_pages_are_cut(case, exports, monk
 
     assert found == [["id", "at", "user"], *(list(one.values()) for one in case.signins)]
     assert len(table(exports.content(collection))) == 1 + 49 + 3
+
+
+@pytest.mark.parametrize("stretch_rows", [3, 10_000])
+def test_a_large_page_is_read_in_stretches_with_the_same_result(
+    case, exports, monkeypatch, stretch_rows
+):
+    monkeypatch.setattr(pages, "STRETCH_ROWS", stretch_rows)
+    collection = case.collect()
+    endpoint = collection.endpoints.get(name="signins")
+
+    first = reader.find(endpoint, reader.Selection(search="U1"), limit=5)
+    rest = reader.find(endpoint, reader.Selection(search="U1"), start=first.next)
+    lines = read_jsonl(exports.content(collection, format="jsonl"))[:49]
+
+    assert (endpoint.records, endpoint.duplicates) == (49, 1)
+    assert exports.ids(collection, endpoint="signins") == EVERY_ID
+    assert [json.loads(bytes(hit.record))["id"] for hit in first.hits + rest.hits] == EVERY_ID[1::3]
+    assert [line["record"] for line in lines] == case.signins
+    stored = {
+        page.record.path: records_of(endpoint.definition, reader.body_of(page))
+        for page in endpoint.evidence
+    }
+    pointed_at = [stored[line["evidence"]][line["position"] - 1] for line in lines]
+    assert [json.loads(bytes(record)) for record in pointed_at] == case.signins
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl"])
+@pytest.mark.parametrize("columns", [{}, {"columns": ["n", "who"]}, {"columns": ["/who/0", "n"]}])
+def test_pages_that_are_never_split_give_the_same_file(case, exports, monkeypatch, format, columns):
+    odd = [None, "=1", 'a "b"\n', "\ud800", 1.5, ["x"], {"0": "Zoë"}, "plain", "plain"]
+    bodies = [[{"n": n, "who": who} for n in range(3)] for who in ["plain", "plain", *odd]]
+    bodies += [[{"late": 1}, {"n": 2}], [{"n": 1}, None]]
+
+    def answer(request):
+        return (bodies[int(request.query.get("page", 1)) - 1 :] or [[]])[0]
+
+    case.provider.route("/odd", answer)
+    paging = {"type": "page", "param": "page"}
+    for number, body in enumerate(bodies):
+        body[0]["n"] = -number  # or the collector would see a page come round again
+    case.connect({"name": "odd", "path": "/odd", "records": "", "pagination": paging})
+    request = {"collection": case.collect(), "endpoint": "odd", "format": format, **columns}
+
+    split = exports.made(**request)
+    Report.objects.update(search_param_hash="")
+    monkeypatch.setattr(rows, "FEW_ROWS", 1)
+    whole = exports.made(**request)
+
+    assert whole["id"] != split["id"]
+    assert (whole["rows"], whole["sha256"]) == (37, split["sha256"])
+
+
+def test_a_timeline_has_each_record_on_one_line_in_plain_letters(case, exports):
+    body = b'[{\r\n "who": "Zo\\u00eb\\/",\n "n": 0.10}]'
+    case.provider.route("/odd", Reply(body))
+    case.connect({"name": "odd", "path": "/odd", "records": ""})
+
+    _, line = table(exports.content(case.collect()))
+
+    assert line[2] == line[5] == '{"who":"Zoë/","n":0.10}'
+
+
+def test_the_limit_on_a_chunks_cells_is_not_for_stored_pages(case, exports, monkeypatch):
+    monkeypatch.setattr(limits, "CHUNK_CELLS", 10)
+
+    assert exports.ids(case.collect(), endpoint="signins") == EVERY_ID
+
+
+def test_a_pdf_that_is_sure_to_be_too_long_is_refused_at_once(case, exports, monkeypatch):
+    monkeypatch.setattr(limits, "PDF_ROWS", 48)
+    collection = case.collect()
+
+    answer = exports.on(collection, endpoint="signins", format="pdf")
+
+    assert (answer.status_code, Report.objects.count()) == (413, 0)
+    assert "at most 48 rows" in answer.json()["detail"]
+    assert exports.on(collection, endpoint="signins", format="pdf", search="u0").status_code == 201
 
 
 def test_a_view_is_narrowed_by_time_and_text(case, exports):

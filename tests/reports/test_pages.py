@@ -15,6 +15,7 @@ from reports.models import Report
 from reports.services import endings, kinds
 from tests.fleet import at_once, drain
 from tests.reports.desk import COLUMNS, files_of, rows, table
+from tests.reports.formats.files import read_pdf, read_xlsx
 
 
 @pytest.fixture
@@ -41,6 +42,23 @@ def test_pages_in_any_order_give_one_file_and_leave_no_other(desk, report):
     assert (now["status"], now["rows"]) == ("SUCCESS", 5)
     assert now["sha256"] == hashlib.sha256(data).hexdigest()
     assert files_of(report) == [Report.objects.get().file_path]
+
+
+@pytest.mark.parametrize(
+    ("format", "read", "shown"),
+    [
+        ("csv", lambda data: table(data)[0][0], "a\0b"),
+        ("jsonl", lambda data: next(iter(json.loads(data))), "a\0b"),
+        ("xlsx", lambda data: read_xlsx(data)[0][0], "a\0b"),
+        ("pdf", read_pdf, "a\\x00b"),
+    ],
+)
+def test_a_fields_name_can_hold_a_nul(desk, format, read, shown):
+    desk.add_type()
+    report = desk.new(format=format)
+    assert desk.put(report, 1, [{"a\0b": 1}], total=1).status_code == 200
+    drain()
+    assert shown in read(desk.file(report))
 
 
 def test_no_rows_give_a_header(desk, report):

@@ -30,7 +30,7 @@ def test_a_chunk_means_the_same_however_it_was_saved(body):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (b'[{"a": "}"}, {"a": 1, "b": NaN}]', 'row 2, column "b": JSON is malformed'),
+        (b'[{"a": "}"}, {"a": 1, "b": NaN}]', 'row 2, column "b": JSON has no NaN'),
         (b'{"a": 1}\n{"a": {"c": [1,]}}\n', 'row 2, column "a": JSON is malformed'),
         (b'[{"a": 1}, {"b": "cut', 'row 2, column "b": Input data was truncated'),
         (b'[{"a": 1}', "row 2: Input data was truncated"),

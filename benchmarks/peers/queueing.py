@@ -90,7 +90,7 @@ def _launched(url: str, queue: str, concurrency: int) -> Iterator[Callable[[int]
     DBOS.listen_queues([queue])
     DBOS.launch()
     try:
-        polling = float(os.environ.get("POLL", 0.01 if concurrency > 1 else 1))
+        polling = 0.01 if concurrency > 1 else 1  # a chain wakes the queue itself
         DBOS.register_queue(queue, worker_concurrency=concurrency, polling_interval_sec=polling)
         time.sleep(1.5)  # until its thread for the new queue has started
         yield nothing

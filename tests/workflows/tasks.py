@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 
+import click
 from django.conf import settings
 
 from workflows.tasks import Fail, Skip, task
@@ -59,7 +60,9 @@ def import_file(item):
 @task("overlap")
 def overlap(item):
     note(item, "enter")
-    time.sleep(0.02)
+    while item.payload["options"] and len(noted(item.run.pk, "enter")) < 3:
+        time.sleep(0.02)  # until three are in at once
+    time.sleep(0.01)
     note(item, "leave")
     return item.payload["item"]["key"]
 
@@ -114,6 +117,7 @@ def misbehave(item):
         case "huge":
             return "x" * (2 << 20)
         case "chatty":
+            click.echo("in colour")
             for _ in range(20_000):
                 print("a line that is said again and again \0")
         case "final":

@@ -152,8 +152,8 @@ def test_waiting_items_count_towards_concurrency(office):
 
 
 def test_an_approval_with_a_time_out_fails_when_that_has_passed(office):
-    run = office.run(ASKS | {"timeout_seconds": 0.3})
-    assert office.items(run)[0]["error"] == "It timed out after 0.3 s, waiting for approval."
+    run = office.run(ASKS | {"timeout_seconds": 1})
+    assert office.items(run)[0]["error"] == "It timed out after 1 s, waiting for approval."
 
 
 def test_a_failed_item_can_be_restarted_while_a_later_worker_waits(office):

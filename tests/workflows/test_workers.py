@@ -23,7 +23,8 @@ def office(office, crew):
 
 def test_two_ticks_and_four_workers_record_each_result_once_within_concurrency(office):
     worker = days(20, portfolios=["A", "B", "C"]) | {"user_code": "overlap"}
-    run = office.run(worker | {"concurrency": 3}, worker | days(5), worker | {"concurrency": 100})
+    three = {"concurrency": 3, "options": {"meet": True}}
+    run = office.run(worker | three, worker | days(5), worker | {"concurrency": 100})
     assert office.statuses(run) == ["done", "success", "success", "success"]
     items = office.items(run)
     assert len(items) == 125
@@ -37,7 +38,7 @@ def test_two_ticks_and_four_workers_record_each_result_once_within_concurrency(o
         max(accumulate(1 if n["event"] == "enter" else -1 for n in notes if n["worker"] == order))
         for order in (1, 2, 3)
     ]
-    assert (1 < most[0] <= 3, most[1]) == (True, 1)
+    assert most[:2] == [3, 1]
 
 
 def test_a_failing_item_fails_its_worker_alone_and_a_restart_redoes_only_it(office):
@@ -107,7 +108,7 @@ def test_a_shutdown_hands_a_long_item_to_another_worker_and_spends_no_retry(offi
 
 
 def test_a_pause_holds_busy_lanes_and_a_small_run_passes_a_large_one(office):
-    large = days(31, portfolios=list(range(100))) | {"user_code": "overlap", "concurrency": 100}
+    large = days(31, portfolios=list(range(800))) | {"user_code": "overlap", "concurrency": 100}
     run = office.start(office.add(large))
 
     def counts():

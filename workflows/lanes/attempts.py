@@ -11,6 +11,7 @@ from core import work
 from core.errors import Refusal
 from core.storage import StorageUnavailable
 from core.text import storable
+from core.work.lease import stopping
 from workflows.lanes.watchdog import Cause, Stopped, Watchdog
 from workflows.models import Run, Worker
 from workflows.services import items
@@ -54,6 +55,8 @@ class Attempts:
         except OUR_OWN:
             raise
         except BaseException as error:  # even a call of sys.exit
+            if isinstance(error, SystemExit) and stopping.is_set():  # RQ's, on a second signal
+                raise Stopped(Cause.SHUTDOWN, "") from None
             return self._of_exception(error)
         return Outcome(Ending.SUCCESS, result, log=self._log.text(), options=self.options)
 

@@ -16,6 +16,8 @@ SHORTEST_SECRET = 4  # masking less would garble the text, and give the secret a
 
 
 class Log(io.TextIOBase):
+    encoding = "utf-8"
+
     def __init__(self) -> None:
         self._parts: list[str] = []
         self._size = 0
@@ -25,6 +27,8 @@ class Log(io.TextIOBase):
         self._parts, self._size = [saved], len(saved)
 
     def write(self, text: str) -> int:
+        if not isinstance(text, str):  # which is how click tells text streams from binary ones
+            raise TypeError("The log takes text.")
         self._parts.append(text)
         self._size += len(text)
         if self._size > 2 * LONGEST:

@@ -54,7 +54,7 @@ def name_of(prefix: str, path: Path) -> str:
 
 
 def of_workflow() -> dict[str, list[Slot]]:
-    cron = "Minute, hour, day, month and weekday. 0 6 * * MON is Mondays at 06:00."
+    cron = "In cron form: 0 6 * * MON is Mondays at 06:00."
     return {
         "main": [Slot(("name",), "Name")],
         "timing": [

@@ -10,6 +10,8 @@ from importlib import import_module
 
 def choose() -> None:
     """Call it before Django's database backend is first imported."""
+    if "django.db.backends.postgresql.psycopg_any" in sys.modules:  # chosen, as under mypy
+        return
     other = sys.modules.get("psycopg")
     sys.modules["psycopg"] = None  # type: ignore[assignment]
     try:

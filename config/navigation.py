@@ -87,7 +87,7 @@ UNFOLD = {
         "/static/bailee/admin.css",
         "/static/collections/collections.css",
     ],
-    "SCRIPTS": ["/static/bailee/live.js", "/static/bailee/keyboard.js"],
+    "SCRIPTS": [f"/static/bailee/{name}.js" for name in ("live", "keyboard", "uploads")],
     "SITE_FAVICONS": [{"rel": "icon", "href": "/static/bailee/icon.svg"}],
     "COLORS": {"primary": _TEAL},
     "SIDEBAR": {

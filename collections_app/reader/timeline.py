@@ -1,4 +1,4 @@
-"""Merges the records of several endpoints by time."""
+"""Sorts the records of several endpoints by time, on disk."""
 
 import math
 import sqlite3

@@ -1,16 +1,17 @@
 """The portal's home page."""
 
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from collections_app.display.standing import Standing
-from collections_app.models import Connection
+from collections_app.models import Connection, State
 from collections_app.portal import collections, invitations
 from core import access
 from core.roles import PEOPLE
 from reports import portal as reports
 
-NEWEST = 8
+NEWEST = 5
 
 
 def home(request: HttpRequest) -> HttpResponse:
@@ -18,10 +19,17 @@ def home(request: HttpRequest) -> HttpResponse:
     context = reports.overview(user)
     if user.role in PEOPLE:
         connections = access.visible(Connection, user).select_related("connector")
+        everything = collections.newest_first(user)
+        ready = Q(state=State.DELIVERED, purged_at=None)
+        stopped = Q(state=State.ERROR)
+        # Each kind by itself, so that newer collections cannot push these two off the page.
+        kinds = (ready, stopped, ~ready & ~stopped)
         context |= {
             "collects": True,
             "invitations": invitations.awaiting(user),
-            "collections": list(map(Standing, collections.newest_first(user)[:NEWEST])),
+            "collections": [
+                Standing(one) for kind in kinds for one in everything.filter(kind)[:NEWEST]
+            ],
             "unfilled": connections.filter(sealed_secrets="", collections=None)[:NEWEST],
         }
     return render(request, "portal/home.html", context)

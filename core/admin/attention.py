@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from core.admin.base import url_of
 from core.models import Entity, Owned
 
-MOST_SHOWN = 8  # of one kind of thing in one list
+MOST_SHOWN = 5  # of one kind of thing in one list
 
 T = TypeVar("T", bound=Owned)
 

@@ -66,7 +66,7 @@ def main() -> None:
         page = sign_in(browser, url, logins["analyst"])
         page.get_by_role("heading", name="What needs you").wait_for()
         page.reload()  # without the greeting
-        save(page, "home", height=800)
+        save(page, "home", height=900)
 
         page.get_by_role("link", name="Quarterly access review").click()
         page.get_by_role("button", name="Start the review").click()

@@ -56,6 +56,16 @@ def test_the_home_page_tells_an_admin_of_mail_that_failed(cast, signed_in):
     assert "could not be delivered" not in signed_in(cast.analyst).get("/admin/").text
 
 
+def test_newer_collections_never_hide_what_a_customer_must_act_on(case, cast, signed_in):
+    case.reach("delivered")
+    case.reach("error")
+    for _ in range(10):
+        case.request()
+    home = signed_in(cast.customer).get("/").text
+    assert "Ready to download" in home
+    assert "Needs credentials" in home
+
+
 @pytest.mark.parametrize("path", ["/", "/collections/", "/admin/", f"{ADMIN}/collection/"])
 def test_a_list_needs_no_more_queries_as_it_grows(case, cast, signed_in, path):
     client, counts = signed_in(cast.analyst), []

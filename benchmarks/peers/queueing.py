@@ -72,11 +72,11 @@ _ran = Semaphore(0)
 def _launched(url: str, queue: str, concurrency: int) -> Iterator[Callable[[int], int]]:
     from dbos import DBOS
 
-    @DBOS.workflow(name="nothing")
     def nothing(key: int) -> int:
         _ran.release()
         return key
 
+    workflow = DBOS.workflow(name="nothing")(nothing)
     DBOS(
         config={
             "name": "bench",
@@ -93,7 +93,7 @@ def _launched(url: str, queue: str, concurrency: int) -> Iterator[Callable[[int]
         polling = 0.01 if concurrency > 1 else 1  # a chain wakes the queue itself
         DBOS.register_queue(queue, worker_concurrency=concurrency, polling_interval_sec=polling)
         time.sleep(1.5)  # until its thread for the new queue has started
-        yield nothing
+        yield workflow
     finally:
         DBOS.destroy()
 

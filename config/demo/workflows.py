@@ -43,7 +43,7 @@ def _definition(demo: Demo) -> dict[str, object]:
         "params": {"collection": "{workers.1.result.collection}", "endpoint": "audit"},
         "save_as": "audit/{item.date_from}.xlsx",
     }
-    workers = [
+    workers: list[dict[str, object]] = [
         {"name": "Collect each day", "user_code": "collect", **EACH_DAY}
         | {"options": collect | {"endpoints": ["audit"]}},
         {"name": "Check the week", "user_code": "approval"}

@@ -3,7 +3,6 @@
 from typing import Any
 from uuid import UUID
 
-from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -12,6 +11,7 @@ from django.urls import path
 from core import access
 from core.forms import submit
 from core.models import User
+from core.paging import page_of
 from core.roles import PEOPLE
 from reports import services
 from reports.forms import ChoiceForm, offered_types
@@ -26,7 +26,7 @@ def overview(user: User, *, most: int = 5) -> dict[str, Any]:
 
 def listing(request: HttpRequest) -> HttpResponse:
     user = access.user_of(request)
-    page = Paginator(_newest_first(user), 50).get_page(request.GET.get("page"))
+    page = page_of(request, _newest_first(user))
     return render(request, "portal/reports/list.html", overview(user) | {"reports": page})
 
 

@@ -54,6 +54,7 @@ def crowding(bench: Bench) -> Iterator[Check]:
         bench.sql("VACUUM ANALYZE")  # as autovacuum would have, over those months
         bench.wait_until_idle()
         costs.append(bench.inside(_costs, api.url, _visits(**ids | {"run": long_run})))
+        api.post(f"workflow-runs/{long_run}/cancel/")  # or the home page would list two next time
 
     for group, before in costs[0].items():
         yield _judge(f"{group}, from {small:,} to {large:,} of each", before, costs[1][group])

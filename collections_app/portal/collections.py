@@ -2,7 +2,6 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -20,6 +19,7 @@ from core import access
 from core.downloads import attachment
 from core.forms import submit
 from core.models import User
+from core.paging import page_of
 
 NEWEST_EVENTS = 6
 
@@ -31,7 +31,7 @@ def newest_first(user: User) -> QuerySet[Collection]:
 
 
 def listing(request: HttpRequest) -> HttpResponse:
-    page = Paginator(newest_first(access.user_of(request)), 50).get_page(request.GET.get("page"))
+    page = page_of(request, newest_first(access.user_of(request)))
     context = {"title": "Collections", "page": page, "collections": list(map(Standing, page))}
     return render(request, "portal/collections/list.html", context)
 

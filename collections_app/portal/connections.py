@@ -2,7 +2,6 @@ from functools import partial
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -16,12 +15,12 @@ from collections_app.services import connections
 from core import access
 from core.errors import WrongState
 from core.forms import Confirmation, posted, submit
+from core.paging import page_of
 
 
 def listing(request: HttpRequest) -> HttpResponse:
     rows = access.visible(Connection, access.user_of(request)).order_by("name", "pk")
-    paginator = Paginator(rows.select_related("organization", "connector"), 50)
-    page = paginator.get_page(request.GET.get("page"))
+    page = page_of(request, rows.select_related("organization", "connector"))
     listed = [(connection, display.status(connection)) for connection in page]
     context = {"title": "Connected accounts", "page": page, "connections": listed}
     return render(request, "portal/collections/connections.html", context)

@@ -25,6 +25,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def chunked_cursor(self) -> Any:
         """Closing one is a call to the server, whose errors Django leaves as psycopg2's."""
-        cursor = super().chunked_cursor()
-        cursor.close = self.wrap_database_errors(cursor.close)
+        cursor: Any = super().chunked_cursor()
+        cursor.close = self.wrap_database_errors(cursor.close)  # type: ignore[operator]
         return cursor

@@ -130,6 +130,9 @@ class Page(models.Model):
 
     # The positions of records whose key came earlier. The tally can work it out again.
     repeats = ArrayField(models.IntegerField(), default=list, blank=True)
+    # The span of its records' times, once the tally has seen that each of them has one.
+    earliest = models.DateTimeField(null=True, blank=True)
+    latest = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         constraints = [

@@ -37,8 +37,12 @@ def find(
     hits: list[Hit] = []
     deadline = time.monotonic() + seconds
     onward = Q(slice_number__gt=start[0]) | Q(slice_number=start[0], number__gte=start[1])
-    pages = endpoint.evidence.filter(onward, records__gt=0).iterator(200)
-    for searched, page in enumerate(pages):
+    pages = endpoint.evidence.filter(onward, records__gt=0)
+    if selection.since:
+        pages = pages.exclude(latest__lt=selection.since)
+    if selection.until:
+        pages = pages.exclude(earliest__gt=selection.until)
+    for searched, page in enumerate(pages.iterator(200)):
         if searched and time.monotonic() > deadline:
             return Found(hits, (page.slice_number, page.number, 0))
         at = page.slice_number, page.number

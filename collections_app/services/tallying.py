@@ -30,8 +30,15 @@ def finish(lease: work.Lease) -> None:
         more = Func(F("repeats"), Value(positions), function="array_cat")
         Page.objects.filter(pk=page_id).update(repeats=more)
 
+    @transaction.atomic
+    def on_spans(pages: list[Page]) -> None:
+        lease.confirm()
+        Page.objects.bulk_create(
+            pages, update_conflicts=True, unique_fields=["pk"], update_fields=["earliest", "latest"]
+        )
+
     on_page = partial(lease.keep_going, SECONDS_A_PAGE)
-    counted = tally(endpoint, on_page=on_page, on_repeats=on_repeats)
+    counted = tally(endpoint, on_page=on_page, on_repeats=on_repeats, on_spans=on_spans)
     endpoint.duplicates, endpoint.outside_window = counted.duplicates, counted.outside_window
     endpoint.earliest, endpoint.latest = counted.earliest, counted.latest
     endpoint.histogram = counted.histogram.as_json()

@@ -74,6 +74,27 @@ def test_each_record_is_there_once_however_the_pages_are_cut(case, exports, monk
 
 
 @pytest.mark.parametrize("stretch_rows", [3, 10_000])
+def test_a_search_between_times_reads_only_pages_that_can_match(case, monkeypatch, stretch_rows):
+    monkeypatch.setattr(pages, "STRETCH_ROWS", stretch_rows)
+
+    def with_one_untimed(request):
+        answer = case.list_signins(request)
+        items = [one | {"at": None} if one["id"] == "s2" else one for one in answer["items"]]
+        return answer | {"items": items}
+
+    case.provider.route("/signins", with_one_untimed)
+    endpoint = case.collect().endpoints.get(name="signins")
+    read, body_of = [], pages.body_of
+    monkeypatch.setattr(pages, "body_of", lambda page: read.append(page) or body_of(page))
+
+    last_of_a_page, first_of_the_next = (SINCE + timedelta(hours=n) for n in (33, 34))
+    found = reader.find(endpoint, reader.Selection(last_of_a_page, first_of_the_next))
+
+    assert [json.loads(bytes(hit.record))["id"] for hit in found.hits] == ["s2", "s33", "s34"]
+    assert (len(read), endpoint.pages) == (3, 6)
+
+
+@pytest.mark.parametrize("stretch_rows", [3, 10_000])
 def test_a_large_page_is_read_in_stretches_with_the_same_result(
     case, exports, monkeypatch, stretch_rows
 ):

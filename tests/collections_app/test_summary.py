@@ -9,13 +9,15 @@ import pytest
 from collections_app import kinds, summary
 from collections_app.package.verifier import verify
 from collections_app.services import actions, enclosures
+from core.models import Organization
 from core.roles import SYSTEM
 from reports import services
-from tests.collections_app.case import fresh
+from tests.collections_app.case import SIGNINS, USERS, fresh
 from tests.collections_app.test_reports import Exports
 from tests.fleet import at_once, drain
 from tests.reports.desk import downloaded, table
 from tests.reports.formats.files import read_pdf
+from tests.stand_in import Reply
 
 
 @pytest.fixture
@@ -63,6 +65,32 @@ def test_the_summary_tells_the_whole_story(case, exports):
         "bailee verify PACKAGE.zip",
     ]:
         assert words in text
+
+
+def test_markup_stays_text_in_the_summary_and_in_a_report(case, cast, exports):
+    def marked(place):
+        return f"<i>{place}</i>#strong[*$x$*]"
+
+    Organization.objects.filter(pk=cast.acme.pk).update(name=marked("org"))
+    case.connect(SIGNINS | {"title": marked("title")}, USERS, blind_spots=[marked("blind")])
+    case.signins[0]["user"] = marked("record")
+
+    def refuses_one_day(request):
+        if "01-02" in request.query["since"]:
+            return Reply({"error": marked("error")}, 403)
+        return case.list_signins(request)
+
+    case.provider.route("/signins", refuses_one_day)
+    collection = case.collect(name=marked("name"), case_reference=marked("case"))
+    case.deliver(collection, note=marked("note"))
+    report = exports.made(collection, endpoint="signins", format="pdf")
+
+    for pdf, places in [
+        (package_of(exports, collection)["summary.pdf"], "org title blind error case note"),
+        (exports.file(report["id"]), "title record error"),
+    ]:
+        text = "".join(read_pdf(pdf, "-raw").split())
+        assert [place for place in ["name", *places.split()] if marked(place) not in text] == []
 
 
 def test_empty_is_not_failed_and_a_long_chain_says_that_it_is_abridged(case, exports, monkeypatch):

@@ -81,6 +81,8 @@ def change_user(
     if user == actor and not (role == Role.ADMIN and is_active):
         raise Invalid({"role": "Only another admin can take your own access away."})
     user = access.lock(user, actor)
+    if role in STAFF and not user.is_staff:  # a password alone may have made them
+        _revoke_tokens(user, actor)
     user.name, user.role, user.is_active = name, role, is_active
     save_valid(user)
     _set_organizations(user, organizations, actor)
@@ -99,8 +101,7 @@ def reset_sign_in(user: User, *, actor: Actor) -> User:
     user.save()
     Authenticator.objects.filter(user=user).delete()
     SocialAccount.objects.filter(user=user).delete()
-    for token in user.tokens.filter(revoked_at=None):
-        tokens.revoke(token, actor=actor)
+    _revoke_tokens(user, actor)
     audit.record(user, "sign_in_reset", actor=actor)
     return user
 
@@ -132,6 +133,11 @@ def analysts_of(organization: Organization) -> list[User]:
     active = User.objects.filter(is_active=True)
     staff = active.filter(organizations=organization, role__in=STAFF)
     return list(staff or active.filter(role=Role.ADMIN))
+
+
+def _revoke_tokens(user: User, actor: Actor) -> None:
+    for token in user.tokens.filter(revoked_at=None):
+        tokens.revoke(token, actor=actor)
 
 
 def _set_organizations(user: User, organizations: Sequence[Organization], actor: Actor) -> None:

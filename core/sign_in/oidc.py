@@ -46,9 +46,9 @@ class Adapter(DefaultSocialAccountAdapter):
         logger.warning("Single sign-on failed: %s", cause.get("exception") or cause.get("error"))
 
 
-def took_second_step(login: SocialLogin) -> bool:
-    """By the ID token's `amr` claim (RFC 8176)."""
-    methods = login.account.extra_data.get("id_token", {}).get("amr")
+def took_second_step(account: SocialAccount) -> bool:
+    """At its latest sign-in, by the ID token's `amr` claim (RFC 8176)."""
+    methods = account.extra_data.get("id_token", {}).get("amr")
     return isinstance(methods, list) and "mfa" in methods
 
 

@@ -20,7 +20,7 @@ from core.sign_in import oidc, second_step
 def signed_in(
     request: HttpRequest, user: User, sociallogin: SocialLogin | None = None, **_: Any
 ) -> None:
-    if sociallogin and oidc.took_second_step(sociallogin):
+    if sociallogin and oidc.took_second_step(sociallogin.account):
         second_step.passed(request, user)
     _record(request, user, "signed_in_by_single_sign_on" if sociallogin else "signed_in")
 

@@ -7,7 +7,9 @@ user sets up an authenticator somewhere else.
 from collections.abc import Callable
 
 from allauth.mfa.utils import is_mfa_enabled
+from allauth.socialaccount.models import SocialAccount
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth import logout
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponseBase
@@ -15,10 +17,15 @@ from django.shortcuts import redirect
 
 from core.models import User
 from core.refusals import is_api, refused
+from core.sign_in import oidc
 
 PROOF = "second_step_of"
 WANTED_PAGE = "wanted_page"  # where to go on to, once an authenticator is set up
 WAYS_THROUGH = {"mfa_activate_totp", "account_reauthenticate", "account_logout"}
+USE_SINGLE_SIGN_ON = (
+    "Your second step is at your identity provider, so use single sign-on. "
+    "If you cannot, ask an admin to reset your sign-in."
+)
 
 
 def is_required(user: User) -> bool:
@@ -52,6 +59,11 @@ class Gate:
             return refused(request, 403, "Finish two-step sign-in in the browser first.")
         if is_mfa_enabled(user):
             logout(request)
+            return redirect_to_login(request.get_full_path())
+        # They may never set up an app, so whoever had their password could always set up one.
+        if any(map(oidc.took_second_step, SocialAccount.objects.filter(user=user))):
+            logout(request)
+            messages.error(request, USE_SINGLE_SIGN_ON)
             return redirect_to_login(request.get_full_path())
         if request.resolver_match and request.resolver_match.view_name in WAYS_THROUGH:
             return None

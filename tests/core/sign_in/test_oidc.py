@@ -14,7 +14,14 @@ from playwright.sync_api import expect
 
 from core import audit
 from core.models import User
-from tests.core.sign_in.visitor import ENTER_CODE, SET_UP, SIGN_IN, Visitor, enrolled
+from tests.core.sign_in.visitor import (
+    ENTER_CODE,
+    SET_UP,
+    SIGN_IN,
+    Visitor,
+    enrolled,
+    with_password,
+)
 from tests.servers import free_port
 from tests.stand_in import Reply, StandIn
 
@@ -95,6 +102,19 @@ def test_a_provider_that_took_no_second_step_leaves_it_to_us(cast, provider):
     assert visitor.lands_on("/admin/") == SET_UP
     visitor.set_up_app()
     assert provider.sign_in(Visitor())["Location"] == ENTER_CODE
+
+
+def test_a_password_sets_up_no_app_for_someone_whose_provider_takes_the_second_step(cast, provider):
+    thief, owner = Visitor(), Visitor()
+    provider.knows(with_password(cast.analyst).email, amr=["pwd", "mfa"])
+    provider.sign_in(owner)
+    assert thief.sign_in(cast.analyst)["Location"] == "/admin/"
+    page = thief.get(SET_UP, follow=True)
+    assert (page.request["PATH_INFO"], "use single sign-on" in page.text) == (SIGN_IN, True)
+    assert thief.get("/api/v1/organizations/").status_code == 401
+
+    owner.set_up_app()
+    assert Visitor().sign_in(cast.analyst)["Location"] == ENTER_CODE
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from django.utils import timezone
 from rest_framework.test import APIClient
 
-from core import audit, tokens
+from core import accounts, audit, tokens
 from core.errors import Invalid
 from core.models import ApiToken, Organization
 from core.roles import SYSTEM
@@ -23,6 +23,17 @@ def test_a_narrow_token_changes_nothing(cast, scope, read, write):
     assert client.get(LIST).status_code == read
     assert client.post(LIST, {"slug": "initech", "name": "Initech"}).status_code == write
     assert not Organization.objects.filter(slug="initech").exists()
+
+
+@pytest.mark.parametrize(
+    ("was", "role", "status"),
+    [("customer", "customer", 200), ("customer", "admin", 401), ("analyst", "admin", 200)],
+)
+def test_a_token_that_needed_no_second_step_never_becomes_staffs(cast, api, was, role, status):
+    client = api(user := getattr(cast, was))
+    standing = {"role": role, "organizations": [cast.acme], "is_active": True}
+    accounts.change_user(user, actor=cast.admin, name="Ada", **standing)
+    assert client.get(LIST).status_code == status
 
 
 def test_only_an_admin_has_a_token_for_metrics(cast):

@@ -9,12 +9,13 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from core import events, keys, work
+from core import audit, events, keys, work
 from core.models import Delivery, Webhook
 from core.outbound.addresses import Network
 from core.outbound.client import Client
 from core.outbound.errors import OutboundError
 from core.outbound.signatures import signed_headers
+from core.roles import SYSTEM
 from core.states import StateMachine
 from core.text import storable
 
@@ -74,7 +75,9 @@ def send(lease: work.Lease) -> None:
 
     same = Webhook.objects.filter(pk=webhook.pk, url=webhook.url)
     if status == 410:
-        same.update(is_active=False)
+        with transaction.atomic():
+            if same.filter(is_active=True).update(is_active=False):
+                audit.record(webhook, "turned_off", actor=SYSTEM, details={"status": status})
         return give_up(lease, f"{error} That turned the webhook off.")
     # However many messages wait for a receiver that hangs, they leave the RQ workers mostly free.
     if rest := max(asked_rest, 4 * seconds if seconds > 1 else 0):

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 from playwright.sync_api import expect
 
+from core import audit
 from core.models import AuditEntry, Delivery, Webhook, Work
 from core.roles import SYSTEM
 from core.webhooks import outbox, services
@@ -135,6 +136,8 @@ def test_a_receiver_that_is_gone_turns_its_webhook_off(desk, add, receiver):
     desk.new(format="xlsx")
     assert len(receiver.requests) == 1
     assert [entry["status"] for entry in log(desk)] == ["failed", "failed"]
+    history = audit.history(Webhook.objects.get())
+    assert [entry.action for entry in history] == ["added", "turned_off"]
     assert desk.admin.post(f"{url}replay/").status_code == 409
     assert desk.admin.patch(url, {"is_active": True}).json()["is_active"]
 

@@ -100,6 +100,7 @@ def test_named_days_count_from_the_runs_own():
         ({"user_code": "report", "options": {"type": "x", "fromat": "csv"}}, "fromat", "format?"),
         ({"user_code": "notify", "options": {"to": "a@b.example; c"}}, "options.to", "one email"),
         ({"user_code": "generate-state"}, "options.workflow", "state_options.input_path"),
+        ({"user_code": "generate-state", "state_options": {"input_path": ".."}}, "path", "leave"),
     ],
 )
 def test_what_cannot_run_is_refused_naming_the_worker_and_key(worker, key, words):
@@ -164,15 +165,24 @@ def test_the_command_checks_a_file_with_no_database(tmp_path):
     assert bad.stderr.startswith("workers[0].download_options.date_from: Line 14: Worker 1 (Down")
 
 
-def test_a_time_of_day_comes_once_when_the_clocks_change():
+@pytest.mark.parametrize("schedule", ["30 2 * * *", "15 30 2 * * *"])
+def test_a_time_of_day_comes_once_when_the_clocks_change(schedule):
     for start, hours in [((3, 27), [1, 1, 1, 0]), ((10, 23), [0, 0, 0, 1])]:
         moment, slots = datetime(2026, *start, tzinfo=UTC), []
         for _ in range(4):
-            slots.append(moment := cron.slot_after("30 2 * * *", "Europe/Zurich", moment))
+            slots.append(moment := cron.slot_after(schedule, "Europe/Zurich", moment))
         assert [slot.day - start[1] for slot in slots] == [0, 1, 2, 3]
         assert [slot.hour for slot in slots] == hours
     repeated = datetime(2026, 10, 25, 1, 10, tzinfo=UTC)  # the second 02:10 of that night
-    assert cron.slot_after("30 2 * * *", "Europe/Zurich", repeated).day == 26
+    assert cron.slot_after(schedule, "Europe/Zurich", repeated).day == 26
+
+
+def test_a_schedule_with_seconds_misses_none_of_them():
+    moment, slots = datetime(2026, 10, 25, 0, 59, 10, 500, tzinfo=UTC), []
+    for _ in range(4):
+        moment = cron.slot_after("*/20 * * * * *", "Europe/Zurich", moment)
+        slots.append(f"{moment:%H:%M:%S}")
+    assert slots == ["00:59:20", "00:59:40", "01:00:00", "01:00:20"]
 
 
 def test_missed_slots_collapse_into_one_run_whose_dates_count_from_its_slot(office):

@@ -80,6 +80,28 @@ def test_a_restart_marks_later_workers_stale_and_redo_does_them_afresh(office, c
     ]
 
 
+def test_a_worker_that_skipped_for_want_of_output_is_stale_once_that_comes(office):
+    uses = {"options": {"result": "{workers.1.result}"}}
+    run = office.run(ASKS, uses, {})
+    office.act(run, "skip", worker=3)
+    assert office.act(run, "skip", worker=1) == ["done", "skip", "skip", "skip"]
+    office.act(run, "restart", worker=1)
+    assert [worker["stale"] for worker in office.get(run)["workers"]] == [False, True, False]
+
+
+def test_a_worker_that_has_started_is_stale_even_before_its_first_item(office):
+    run = office.run(ASKS | {"on_error": "continue"}, {})
+    ok(office.post(run, "reject"))
+    assert office.act(run, "restart") == ["in-progress", "in-progress", "success"]
+    assert office.get(run)["workers"][1]["stale"]
+
+
+def test_what_uses_the_result_of_a_worker_with_no_items_is_skipped(office):
+    empty = {"state_type": "files", "state_options": {"input_path": "in"}, "allow_empty": True}
+    run = office.run(empty, {"options": {"result": "{workers.1.result.rows}"}})
+    assert office.statuses(run) == ["done", "skip", "skip"]
+
+
 def test_restarting_a_run_redoes_the_failures_of_its_workers_in_order(office):
     run = office.run(FAILS, {}, FAILS | {"concurrency": 3})
     before = len(called(run))

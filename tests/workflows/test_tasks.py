@@ -68,6 +68,7 @@ def test_202_waits_for_a_callback_and_holds_no_rq_worker(office, server, signer)
     run = office.run(CALLS | {"retries": 1}, {})
     assert (office.items(run)[0]["waiting"], Work.objects.get().token) == ("callback", None)
     assert APIClient().post("/api/v1/workflow-callbacks/a:1:forged/").status_code == 404
+    assert call_back(server.requests[0], error="") == 400
     assert [call_back(server.requests[0], error="No price.") for _ in "12"] == [204, 204]
     drain()
     assert call_back(server.requests[1], result={"price": 7}) == 204
@@ -131,6 +132,13 @@ def test_notify_sends_its_message_once(office):
     office.run(days(2) | {"user_code": "notify", "options": options})
     sent = [("cfo@acme.example", f"Positions of 2026-01-0{day}") for day in (1, 2)]
     assert sorted(Email.objects.values_list("to", "subject")) == sent
+
+
+def test_a_message_can_be_one_placeholder_of_any_type(office, mailoutbox):
+    says = {"options": {"message": "{workers.1.results.key}"}}
+    run = office.run(days(2), says | {"user_code": "notify"}, says | {"user_code": "approval"})
+    assert office.statuses(run) == ["in-progress", "success", "success", "in-progress"]
+    assert '["2026-01-01", "2026-01-02"]' in mailoutbox[0].body
 
 
 def test_generate_state_starts_a_file_or_a_workflow_and_can_wait_for_it(office):

@@ -1,5 +1,7 @@
 """The two addresses that need no API token."""
 
+from typing import Any
+
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -22,6 +24,11 @@ class CallbackBody(Input):
     error = serializers.CharField(
         required=False, allow_null=True, allow_blank=True, help_text="If given, the attempt failed."
     )
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if attrs == {"error": ""}:  # a failure with no words, or a success with no result
+            raise serializers.ValidationError({"error": "Say what failed, or give a result."})
+        return attrs
 
 
 class Callback(Open):

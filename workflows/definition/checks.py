@@ -29,7 +29,7 @@ class Checks:
                 if worker.is_left_to_run:
                     self._check_task(worker)
                 _check_placeholders(worker, orders)
-                if worker.state_type == "files":
+                if _reads_input_path(worker):
                     expansion.input_path(worker, params)
                 items += len(expansion.plan(worker, today=definition.today, params=params))
                 if items > MOST_ITEMS:
@@ -84,6 +84,11 @@ def params_needed(definition: Definition) -> list[str]:
                 names.append(expansion.FIRST_TRANSACTION)
         names += [parts[1] for _, parts in placeholders.found_in(used) if parts[0] == "params"]
     return list(dict.fromkeys(names))
+
+
+def _reads_input_path(worker: WorkerSpec) -> bool:
+    is_given = bool((worker.state_options or {}).get("input_path"))
+    return worker.state_type == "files" or (worker.user_code == "generate-state" and is_given)
 
 
 def _check_options(shape: type[Spec], worker: WorkerSpec) -> None:

@@ -23,7 +23,11 @@ def check(schedule: str) -> None:
 
 
 def slot_after(schedule: str, zone: str, moment: datetime) -> datetime:
-    slots = (slot.astimezone(UTC) for slot in CronSim(schedule, moment.astimezone(ZoneInfo(zone))))
+    # CronSim follows the clocks only for five fields, so it gives the minutes and we add seconds.
+    seconds = [timedelta(seconds=int(n)) for n in sorted(CronSim(schedule, moment).seconds)]
+    start = moment.astimezone(UTC) - timedelta(minutes=1)
+    minutes = CronSim(" ".join(schedule.split()[-5:]), start.astimezone(ZoneInfo(zone)))
+    slots = (minute.astimezone(UTC) + second for minute in minutes for second in seconds)
     return next(slot for slot in slots if slot > moment)  # in a repeated hour, the first is past
 
 

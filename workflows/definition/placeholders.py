@@ -50,7 +50,7 @@ def fill(value: Any, look_up: Callable[[list[str]], Any]) -> Any:
         return value
     if whole := _PLACEHOLDER.fullmatch(value):
         return look_up(whole[1].split("."))
-    return _PLACEHOLDER.sub(lambda match: _as_text(look_up(match[1].split("."))), value)
+    return _PLACEHOLDER.sub(lambda match: as_text(look_up(match[1].split("."))), value)
 
 
 def descend(value: Any, parts: Sequence[str], start: int) -> Any:
@@ -69,7 +69,7 @@ def shown(parts: Sequence[str]) -> str:
     return f"{{{'.'.join(parts)}}}"
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -221,10 +221,11 @@ def _mark_stale(run: Run, *, after: Worker) -> None:
     """Of the later workers, those that have used its output. An open question has not."""
     later = list(run.workers.filter(order__gt=after.order).exclude(started_at=None))
     for worker, counts in zip(later, items.counts(later), strict=True):
-        asks = worker.spec.user_code == "approval"
-        used = counts[Status.SUCCESS] or counts[Status.ERROR]
+        is_using = worker.status == Status.IN_PROGRESS and worker.spec.user_code != "approval"
+        skipped_by_its_task = worker.items.filter(status=Status.SKIP, history__status=Ending.SKIP)
+        used = counts[Status.SUCCESS] or counts[Status.ERROR] or skipped_by_its_task.exists()
         found_too_little = worker.spec.state_type == "files" and worker.is_listed
-        if used or found_too_little or (counts[Status.IN_PROGRESS] and not asks):
+        if used or found_too_little or is_using:
             Worker.objects.filter(pk=worker.pk).update(is_stale=True, unwritten=True)
 
 

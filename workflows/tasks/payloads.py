@@ -69,6 +69,8 @@ class Filler:
             if len(results) > MOST_RESULTS:
                 raise Unknown(f"{shown(parts)} would hold more than {MOST_RESULTS:,} results.")
             return [descend(result, parts, 3) for result in results]
+        if source.status == Status.SKIP:  # perhaps with no items
+            raise Skip(f"Worker {parts[1]} was skipped.")
         return descend(_result_for(item, ids, parts), parts, 3)
 
 

@@ -8,18 +8,18 @@ from workflows.definition.spec import Lenient, Name
 from workflows.models import Waiting
 from workflows.services import notices
 from workflows.tasks import Fail, RunningItem, task
-from workflows.tasks.built_in.options import Addresses
+from workflows.tasks.built_in.options import Addresses, Message
 from workflows.tasks.endings import Wait
 
 
 class ApprovalOptions(Lenient):
-    message: str | None = Field(None, description="What the analyst is asked.")
+    message: Message | None = Field(None, description="What the analyst is asked.")
 
 
 class NotifyOptions(Lenient):
     to: Addresses | None = Field(None, description="Unless given, the organisation's analysts.")
     subject: Name | None = Field(None, description="Unless given, the workflow's name.")
-    message: str | None = None
+    message: Message | None = None
 
 
 @task("approval", options=ApprovalOptions)

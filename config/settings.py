@@ -236,6 +236,7 @@ ACCOUNT_SESSION_REMEMBER = True
 # Only a plain no turns it off, so that a typing mistake leaves it on.
 REQUIRE_MFA = env("BAILEE_REQUIRE_MFA", default="").lower() not in {"0", "false", "no", "off"}
 MFA_ADAPTER = "core.sign_in.adapters.Authenticators"
+MFA_FORMS = {"activate_totp": "core.sign_in.forms.SetUpAppForm"}
 MFA_ALLOW_UNVERIFIED_EMAIL = True
 MFA_TOTP_ISSUER = OPERATOR_NAME
 MFA_TOTP_TOLERANCE = 1  # the code before or after, for a phone whose clock is a little off

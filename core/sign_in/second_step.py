@@ -21,7 +21,7 @@ from core.sign_in import oidc
 
 PROOF = "second_step_of"
 WANTED_PAGE = "wanted_page"  # where to go on to, once an authenticator is set up
-WAYS_THROUGH = {"mfa_activate_totp", "account_reauthenticate", "account_logout"}
+WAYS_THROUGH = {"mfa_activate_totp", "account_reauthenticate", "account_logout", "logo"}
 USE_SINGLE_SIGN_ON = (
     "Your second step is at your identity provider, so use single sign-on. "
     "If you cannot, ask an admin to reset your sign-in."

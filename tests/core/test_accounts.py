@@ -25,7 +25,7 @@ def test_a_user_added_on_the_command_line_sets_a_password_and_signs_in(database,
     page.goto(link)
     for field in page.locator("[type=password]").all():
         field.fill(PASSWORD)
-    page.get_by_role("button", name="Change password").click()
+    page.get_by_role("button", name="Set the password").click()
     expect(page).to_have_url(re.compile("/admin/$"))
 
     page = browse()

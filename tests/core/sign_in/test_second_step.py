@@ -30,7 +30,7 @@ def test_by_default_an_analyst_sets_up_an_app_and_then_needs_its_code(cast, flee
     page.goto(urlsplit(accounts.password_link(cast.analyst)).path)
     for field in page.locator("[type=password]").all():
         field.fill(PASSWORD)
-    page.get_by_role("button", name="Change password").click()
+    page.get_by_role("button", name="Set the password").click()
     key = page.locator("#key").inner_text()
     assert page.locator(".qr").evaluate("image => image.decode().then(() => image.naturalWidth)")
     page.get_by_label("Authenticator code").fill(code(key))
@@ -47,6 +47,24 @@ def test_by_default_an_analyst_sets_up_an_app_and_then_needs_its_code(cast, flee
     page.get_by_label("Code").fill(code(key, later=30))
     page.get_by_role("button", name="Sign in").click()
     expect(page).to_have_url("/admin/core/user/")
+
+
+def test_a_scanned_key_outlasts_the_logo_and_a_reload_but_not_its_use(cast, settings, tmp_path):
+    settings.OPERATOR_LOGO = str(tmp_path / "logo.svg")
+    (tmp_path / "logo.svg").write_text("<svg/>")
+    accounts.change_organization(
+        cast.acme, actor=cast.admin, name="Acme", needs_second_analyst=False, needs_mfa=True
+    )
+    visitor = Visitor()
+    visitor.sign_in(with_password(cast.customer))
+    first_view = visitor.get(SET_UP).text
+
+    assert visitor.get("/logo").content == b"<svg/>"
+    key, _ = visitor.set_up_app()
+    assert key in first_view
+
+    Authenticator.objects.all().delete()
+    assert visitor.set_up_app()[0] != key
 
 
 def test_a_customer_needs_it_once_their_organisation_asks(cast):

@@ -18,7 +18,7 @@ from core.errors import Invalid
 from core.forms import posted
 from core.roles import ADMINS
 
-INTRO = "Check a file first with `bailee connector check FILE`, which can also try it live."
+INTRO = "The command “bailee connector check FILE” can try a file against its API first."
 MOVING = "A file that calls a new address erases the credentials of this connector's connections."
 
 

@@ -34,7 +34,8 @@ class ProviderForm(forms.Form):
         organizations = access.visible(Organization, user)
         if only := len(some := organizations[:2]) == 1:
             given["organization"] = some[0].slug
-        super().__init__(given if "connector" in given else None, initial=given)
+        is_answered = given.keys() >= {"organization", "connector"}
+        super().__init__(given if is_answered else None, initial=given)
         fields: dict[str, Any] = self.fields
         fields["organization"].queryset = organizations
         fields["connector"].queryset = access.visible(Connector, user)

@@ -30,4 +30,5 @@ def up(host: str, port: int, workers: int, install: bool) -> None:
         if not stack.has_admin():
             click.echo("There is no admin yet. Add one from another terminal:")
             click.echo("  bailee user add EMAIL --role admin")
+            click.echo("In a clone, type ./run in place of bailee.")
         stack.wait()

@@ -73,7 +73,10 @@ class _Plain(HTTPConnection):
         usable = [a for a in addresses if may_dial(a, encrypted=encrypted, allowed=call.allowed)]
         if not usable:
             rule = "is not a public address" if encrypted else "would be called over plain HTTP"
-            raise Refused(f"{self.host} {rule}, and is not in BAILEE_ALLOWED_NETWORKS.")
+            raise Refused(
+                f"{self.host} {rule}. That is allowed only for an address that staff entered "
+                "and that is in BAILEE_ALLOWED_NETWORKS."
+            )
         for address in usable:
             try:
                 return create_connection(

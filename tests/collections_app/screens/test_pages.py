@@ -158,6 +158,12 @@ def test_a_faulty_address_is_no_fault_of_ours(case, cast, signed_in):
     assert client.post(f"{ADMIN}/collection/{collection.pk}/do/deliver/").status_code == 404
 
 
+def test_a_link_that_names_only_the_provider_asks_for_the_rest_without_scolding(cast, signed_in):
+    page = signed_in(cast.admin).get(f"{ADMIN}/connection/add/?connector=okta").text
+    assert re.search(r'value="okta"[^>]* checked', page)
+    assert "This field is required" not in page
+
+
 def test_a_form_with_a_fault_never_sends_secrets_back(cast, signed_in):
     client, path = signed_in(cast.customer), "/connections/new/?connector=okta"
     form = {"name": "Okta", "settings.org_url": "https://acme.okta.example"}
@@ -228,7 +234,7 @@ def test_the_operators_name_and_logo_are_on_pages_and_email(cast, settings, tmp_
     assert "core.logo" in [fault.id for fault in checks.run_checks()]
     (tmp_path / "logo.svg").write_text("<svg/>")
     assert Client().get("/logo").content == b"<svg/>"
-    assert '<img src="/logo" alt="">Holt &amp; Gray' in Client().get("/", follow=True).text
+    assert '<img class="logo" src="/logo" alt="">Holt &amp; Gray' in Client().get("/", follow=True).text
     accounts.welcome(cast.customer)
     drain()
     (message,) = mail.outbox

@@ -13,12 +13,13 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from collections_app import kinds
 from collections_app.admin import attention
 from collections_app.connectors import shipped
 from collections_app.display import chart
 from collections_app.display.progress import Progress
 from collections_app.models import Collection, Connection, Connector, Note, Page
-from collections_app.services import actions, reviewing
+from collections_app.services import actions, connections, reviewing
 from core import accounts
 from core.models import Email
 from tests.collections_app.case import SIGNINS, SINCE, TOKEN, UNTIL, fresh
@@ -164,6 +165,32 @@ def test_a_link_that_names_only_the_provider_asks_for_the_rest_without_scolding(
     assert "This field is required" not in page
 
 
+def test_a_private_address_is_called_only_if_staff_entered_it(case, cast, signed_in):
+    staff_made = case.connect(
+        document={
+            "title": "On premises",
+            "settings": {"address": {"label": "Address"}},
+            "secrets": {"token": {"label": "API token"}},
+            "base_url": "{address}",
+            "auth": {"type": "bearer", "token": "{token}"},
+            "check": "/me",
+            "endpoints": [SIGNINS],
+        },
+        settings={"address": case.provider.url},
+    )
+    customer = signed_in(cast.customer)
+
+    def result(address):
+        given = {"settings": {"address": address}, "secrets": {"token": TOKEN}}
+        connections.change(staff_made, actor=cast.customer, **given)
+        connections.test(staff_made, actor=cast.customer)
+        drain(kinds.TEST)
+        return customer.get(f"/connections/{staff_made.pk}/").text
+
+    assert "The credentials work" in result(case.provider.url)
+    assert "only for an address that staff entered" in result(f"{case.provider.url}/other")
+
+
 def test_a_form_with_a_fault_never_sends_secrets_back(cast, signed_in):
     client, path = signed_in(cast.customer), "/connections/new/?connector=okta"
     form = {"name": "Okta", "settings.org_url": "https://acme.okta.example"}
@@ -234,7 +261,10 @@ def test_the_operators_name_and_logo_are_on_pages_and_email(cast, settings, tmp_
     assert "core.logo" in [fault.id for fault in checks.run_checks()]
     (tmp_path / "logo.svg").write_text("<svg/>")
     assert Client().get("/logo").content == b"<svg/>"
-    assert '<img class="logo" src="/logo" alt="">Holt &amp; Gray' in Client().get("/", follow=True).text
+    assert (
+        '<img class="logo" src="/logo" alt="">Holt &amp; Gray'
+        in Client().get("/", follow=True).text
+    )
     accounts.welcome(cast.customer)
     drain()
     (message,) = mail.outbox

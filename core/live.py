@@ -4,15 +4,15 @@ from django.db import models, transaction
 
 from core import broker
 
-CHANNEL = "bailee:live"
+PROGRESS, URGENT = "bailee:live", "bailee:live:urgent"
 
 
-def publish(subject: models.Model) -> None:
-    """Once the current transaction commits."""
-    transaction.on_commit(lambda: announce(subject))
+def publish(subject: models.Model, *, urgent: bool = False) -> None:
+    """Once the current transaction commits. Streams pace what is not `urgent`."""
+    transaction.on_commit(lambda: announce(subject, urgent=urgent))
 
 
-def announce(subject: models.Model) -> None:
+def announce(subject: models.Model, *, urgent: bool = False) -> None:
     """At once, and with no use for the database."""
     with broker.best_effort():
-        broker.client().publish(CHANNEL, str(subject.pk))
+        broker.client().publish(URGENT if urgent else PROGRESS, str(subject.pk))

@@ -117,7 +117,7 @@ def apply(
     machine.record_change(Change(action, source, target, actor, details or {}))
     if machine.event_prefix:
         events.emit(f"{machine.event_prefix}.{target.lower()}", machine, actor=actor)
-        live.publish(machine)
+        live.publish(machine, urgent=True)
 
 
 def _permits(transition: Transition, machine: StateMachine, actor: Any) -> bool:

@@ -15,19 +15,19 @@ from django.conf import settings
 from django.db import Error
 from django.http import StreamingHttpResponse
 
-from core.live import CHANNEL
+from core.live import PROGRESS, URGENT
 from core.serving import in_thread
 
 logger = logging.getLogger(__name__)
 
-SHORTEST_GAP, LONGEST_GAP = 0.1, 10  # seconds between two readings
+SHORTEST_GAP, PROGRESS_GAP, LONGEST_GAP = 0.01, 0.3, 10  # seconds between two readings
 IDLE_READINGS = 2  # a second, of all subjects together, however many streams are open
 RECHECK_SECONDS = 15  # how long a stream can outlive its reader's access
 
 
 class _Watcher:
     def __init__(self, snapshot: Callable[[], bytes]) -> None:
-        self.changed = asyncio.Event()
+        self.changed, self.urgent = asyncio.Event(), asyncio.Event()
         self.readers: set[asyncio.Event] = set()
         self.latest: bytes | None = None
         self.task = asyncio.create_task(self._watch(snapshot))
@@ -35,12 +35,14 @@ class _Watcher:
     async def _watch(self, snapshot: Callable[[], bytes]) -> None:
         while True:
             self.changed.clear()
+            self.urgent.clear()
             with suppress(Error):  # the database is away; the next reading catches up
                 if (current := await in_thread(snapshot)) != self.latest:
                     self.latest = current
                     for reader in self.readers:
                         reader.set()
             await asyncio.sleep(SHORTEST_GAP)
+            await _wait(self.urgent, PROGRESS_GAP)
             await _wait(self.changed, max(LONGEST_GAP, len(_hub.watchers) / IDLE_READINGS))
 
 
@@ -71,20 +73,23 @@ class _Hub:
         while True:
             try:
                 async with client.pubsub() as channel:
-                    await channel.subscribe(CHANNEL)
+                    await channel.subscribe(PROGRESS, URGENT)
                     while True:
                         if message := await channel.get_message(timeout=LONGEST_GAP):
                             # Anything may have changed while we were not subscribed.
                             everything = message["type"] == "subscribe"
-                            self._nudge(list(self.watchers) if everything else [message["data"]])
+                            subjects = list(self.watchers) if everything else [message["data"]]
+                            self._nudge(subjects, urgent=message["channel"] == URGENT)
             except (redis.RedisError, OSError) as error:
                 logger.warning("Live updates are slow without Redis: %s", error)
                 await asyncio.sleep(1)
 
-    def _nudge(self, subjects: list[str]) -> None:
+    def _nudge(self, subjects: list[str], *, urgent: bool) -> None:
         for subject in subjects:
             for watcher in self.watchers.get(subject, {}).values():
                 watcher.changed.set()
+                if urgent:
+                    watcher.urgent.set()
 
 
 _hub = _Hub()

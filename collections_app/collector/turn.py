@@ -22,7 +22,7 @@ from core import storage
 from core.work import Lease, LeaseLost
 from core.work.lease import stopping
 
-REQUESTS_AT_ONCE = 32
+REQUESTS_AT_ONCE = 64
 PAGES_HELD = REQUESTS_AT_ONCE + 8  # until they are stored, so slow storage slows the requests
 COMMIT_SECONDS = 0.25
 GLANCE_SECONDS = 0.1  # between two looks at the lease

@@ -20,7 +20,7 @@ from core.outbound.addresses import Network, origin
 from core.outbound.errors import Broken, Refused, TooBig
 
 MAX_BYTES = 64 << 20
-IN_MEMORY = 2 << 20  # a larger body waits in a temporary file
+IN_MEMORY = 1 << 20  # a larger body waits in a temporary file
 _CHUNK = 1 << 20
 _HEADERS = {"User-Agent": "Bailee", "Accept-Encoding": "gzip"}
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t\x20-\x7e\xa0-\xff]*", re.ASCII)

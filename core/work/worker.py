@@ -1,6 +1,7 @@
 """The RQ worker process."""
 
 import ctypes
+import gc
 import time
 
 import redis
@@ -37,5 +38,6 @@ def serve(*, short_only: bool) -> None:
         connection=redis.Redis.from_url(settings.REDIS_URL),
         serializer=JSONSerializer,
     )
+    gc.freeze()  # or each full collection would walk all that was imported
     with presence.announced("short worker" if short_only else "worker"):
         worker.work(logging_level="WARNING", dequeue_strategy=DequeueStrategy.ROUND_ROBIN)

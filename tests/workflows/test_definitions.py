@@ -209,10 +209,12 @@ def test_a_scheduled_run_that_cannot_be_listed_fails_in_plain_sight(office):
     assert (run["status"], "reversed" in run["workers"][0]["error"]) == ("error", True)
 
 
-def test_schedules_that_are_turned_off_stay_off_until_each_is_turned_on(office):
+def test_schedules_that_are_turned_off_stay_off_until_an_admin_turns_each_on(office, cast, api):
     first, _ = (office.add({}, schedule="* * * * *") for _ in range(2))
     assert schedules.turn_all_off(actor=SYSTEM) == 2
     changed = {"definition": definition({}, schedule="0 * * * *")}
     assert ok(office.client.put(f"{WORKFLOWS}{first}/", changed))["next_slot"] is None
-    assert ok(office.client.post(f"{WORKFLOWS}{first}/schedule/", {"on": True}))["next_slot"]
+    switch = f"{WORKFLOWS}{first}/schedule/"
+    assert api(cast.analyst).post(switch, {"on": True}).status_code == 403
+    assert ok(api(cast.admin).post(switch, {"on": True}))["next_slot"]
     assert Workflow.objects.exclude(next_slot=None).count() == 1

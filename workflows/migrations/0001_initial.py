@@ -379,6 +379,7 @@ class Migration(migrations.Migration):
                 ("version", models.IntegerField(default=1)),
                 ("is_draft", models.BooleanField(default=False, verbose_name="draft")),
                 ("schedule_on", models.BooleanField(default=True)),
+                ("schedule_held", models.BooleanField(default=False)),
                 ("next_slot", models.DateTimeField(blank=True, null=True, verbose_name="next run")),
                 (
                     "organization",

@@ -21,6 +21,7 @@ class Workflow(Owned):
     version = models.IntegerField(default=1)
     is_draft = models.BooleanField("draft", default=False)  # it neither runs nor is scheduled
     schedule_on = models.BooleanField(default=True)
+    schedule_held = models.BooleanField(default=False)  # off until an admin says otherwise
     next_slot = models.DateTimeField("next run", null=True, blank=True)  # only while it is on
 
     class Meta:

@@ -32,7 +32,9 @@ def switch(workflow: Workflow, *, actor: Actor, on: bool) -> Workflow:
     if not workflow.definition.schedule:
         raise WrongState("This workflow has no schedule.")
     if workflow.schedule_on != on:
-        workflow.schedule_on = on
+        if workflow.schedule_held:
+            access.require(actor, ADMINS, "turn a schedule on after a restore")
+        workflow.schedule_on, workflow.schedule_held = on, False
         plan(workflow)
         workflow.save()
         audit.record(workflow, "schedule_on" if on else "schedule_off", actor=actor)
@@ -46,6 +48,7 @@ def turn_all_off(*, actor: Actor) -> int:
     scheduled = list(Workflow.objects.exclude(next_slot=None).order_by("pk"))
     for workflow in scheduled:
         switch(workflow, actor=actor, on=False)
+    Workflow.objects.filter(pk__in=[one.pk for one in scheduled]).update(schedule_held=True)
     return len(scheduled)
 
 

@@ -43,6 +43,7 @@ work.kind(kinds.CHECK, queue="checks", short=True, give_up=outcomes.give_up, sec
 work.kind(kinds.RESUME, queue="checks", short=True, give_up=_log)(actions.resume_when_due)
 work.kind(kinds.FETCH, queue="fetch", give_up=outcomes.give_up)(fetching.fetch)
 work.kind(kinds.TALLY, queue="tally", give_up=tallying.give_up)(tallying.finish)
+work.kind(kinds.SHORT_TALLY, queue="checks", short=True, give_up=tallying.give_up)(tallying.finish)
 work.kind(kinds.PACKAGE, queue="package", retries=1, give_up=packaging.give_up)(packaging.build)
 work.kind(kinds.INSPECT, queue="package", give_up=_check_failed)(integrity.check)
 work.kind(kinds.SWEEP, queue="package", give_up=_log)(sweeping.run)

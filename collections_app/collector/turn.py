@@ -19,11 +19,12 @@ from collections_app.connectors.errors import ProviderError
 from collections_app.connectors.provider import Fetched, Provider
 from collections_app.models import Page, Slice
 from core import storage
+from core.outbound.client import IN_MEMORY
 from core.work import Lease, LeaseLost
 from core.work.lease import stopping
 
 REQUESTS_AT_ONCE = 64
-PAGES_HELD = REQUESTS_AT_ONCE + 8  # until they are stored, so slow storage slows the requests
+BYTES_HELD = 36 << 20  # until they are stored, so large pages or slow storage mean fewer requests
 COMMIT_SECONDS = 0.25
 GLANCE_SECONDS = 0.1  # between two looks at the lease
 LONGEST_IDLE = 1.0  # seconds; a longer wait gives the RQ worker back
@@ -45,7 +46,7 @@ class Turn:
         self._lease, self._provider, self._lanes = lease, provider, lanes
         self._folder, self._save = folder, save
         self._outcomes: SimpleQueue[tuple[Lane, Slice, Outcome]] = SimpleQueue()
-        self._room = threading.Semaphore(PAGES_HELD)
+        self._largest = 0  # of the pages so far
         self._uncommitted: list[Got] = []
         self._in_flight = 0
         self._over = threading.Event()
@@ -91,7 +92,9 @@ class Turn:
     def _launch(self) -> None:
         """Endpoints take turns, the least busy first."""
         now, lanes = timezone.now(), list(self._lanes)
-        while lanes and self._in_flight < REQUESTS_AT_ONCE:
+        storing = sum(not got.stored.done() for got in self._uncommitted)
+        room = BYTES_HELD // min(self._largest or IN_MEMORY, IN_MEMORY) - storing
+        while lanes and self._in_flight < min(room, REQUESTS_AT_ONCE):
             lane = min(lanes, key=lambda lane: lane.in_flight)
             if slice := lane.take(now):
                 self._in_flight += 1
@@ -107,6 +110,7 @@ class Turn:
                 lane, slice, outcome = self._outcomes.get(timeout=seconds)
                 if isinstance(outcome, Got):
                     self._uncommitted.append(outcome)
+                    self._largest = max(self._largest, outcome.page.size)
                 elif not isinstance(outcome, ProviderError):
                     raise outcome
                 self._in_flight -= 1
@@ -122,8 +126,7 @@ class Turn:
     def _step(self, lane: Lane, slice: Slice) -> None:
         providers.begin_step(halt=self._over)
         try:
-            with self._room:
-                self._fetch(lane, slice)
+            self._fetch(lane, slice)
         except Exception as error:
             self._hand_over(lane, slice, error)
 

@@ -5,14 +5,13 @@ from functools import partial
 from django.db import transaction
 from django.db.models import Count, Sum
 
-from collections_app import kinds
 from collections_app.collector import providers
 from collections_app.collector.lane import Lane
 from collections_app.collector.turn import Turn
 from collections_app.connectors.errors import Failed
 from collections_app.models import Collection, Endpoint, Page, Slice, State
 from collections_app.models.evidence import OPEN
-from collections_app.services import outcomes, sweeping
+from collections_app.services import outcomes, sweeping, tallying
 from core import live, states, work
 from core.roles import SYSTEM
 
@@ -69,7 +68,7 @@ def save(lease: work.Lease, lanes: list[Lane]) -> None:
         for lane in lanes:
             _supersede(lane)
             if lane.endpoint.slices_ended == lane.endpoint.slices_total:
-                work.add(kinds.TALLY, lane.endpoint.pk)
+                tallying.request(lane.endpoint)
         # Upserts, because bulk_update takes ten times as long to build its statement.
         Slice.objects.bulk_create(
             [slice for lane in lanes for slice in lane.changed],

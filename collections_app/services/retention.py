@@ -63,7 +63,7 @@ def purge(collection: Collection, *, actor: Actor, note: str = "") -> Collection
     collection.notes.all().delete()  # they may quote records
     Slice.objects.filter(endpoint__collection=collection).update(checkpoint=None)  # so may these
     for endpoint in collection.current_endpoints:
-        work.cancel(endpoint.pk, kinds.TALLY)
+        work.cancel(endpoint.pk, *kinds.TALLIES)
     work.cancel(collection.pk, kinds.INSPECT)
     work.add(kinds.PURGE, collection.pk)
     events.emit("collection.purged", collection, actor=actor)

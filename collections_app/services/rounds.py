@@ -8,6 +8,7 @@ from django.utils import timezone
 from collections_app import kinds, slicing
 from collections_app.connectors.templates import unit_of
 from collections_app.models import Collection, Endpoint, Slice, Status
+from collections_app.services import tallying
 from core import work
 
 
@@ -27,7 +28,7 @@ def recut(collection: Collection) -> None:
     endpoints = collection.current_endpoints
     for endpoint in endpoints:
         if endpoint.since is None:
-            work.cancel(endpoint.pk, kinds.TALLY)
+            work.cancel(endpoint.pk, *kinds.TALLIES)
             endpoint.slices.all().delete()
             Slice.objects.bulk_create(_cut(endpoint, among=len(endpoints)), batch_size=1000)
             endpoint.slices_ended = 0
@@ -63,6 +64,6 @@ def reopen(collection: Collection) -> None:
         endpoint.finished_at = endpoint.throttled_since = None
         endpoint.save()
         if endpoint.slices_ended == endpoint.slices_total:
-            work.add(kinds.TALLY, endpoint.pk)
+            tallying.request(endpoint)
         else:
-            work.cancel(endpoint.pk, kinds.TALLY)
+            work.cancel(endpoint.pk, *kinds.TALLIES)

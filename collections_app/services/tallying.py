@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import Count, F, Func, Q, Value
 from django.utils import timezone
 
-from collections_app import gaps
+from collections_app import gaps, kinds
 from collections_app.models import Endpoint, Page, State, Status
 from collections_app.package import ledger
 from collections_app.reader.tally import tally
@@ -15,6 +15,12 @@ from core import live, work
 from core.roles import SYSTEM
 
 SECONDS_A_PAGE = 300
+SHORT_PAGES, SHORT_BYTES = 500, 16 << 20
+
+
+def request(endpoint: Endpoint) -> None:
+    is_short = endpoint.pages <= SHORT_PAGES and endpoint.size <= SHORT_BYTES
+    work.add(kinds.SHORT_TALLY if is_short else kinds.TALLY, endpoint.pk)
 
 
 def finish(lease: work.Lease) -> None:

@@ -16,7 +16,7 @@ from core import tokens
 from core.models import Work
 from core.roles import SYSTEM
 from tests.collections_app.case import USERS, fresh, records_of
-from tests.fleet import eventually
+from tests.fleet import drain, eventually
 
 
 @pytest.fixture
@@ -126,3 +126,11 @@ def test_progress_is_streamed(case, gate, fleet, site):
 
     assert (first["state"], first["endpoints"][0]["records"]) == ("in_progress", 20)
     assert (last["state"], last["endpoints"][0]["records"]) == ("completed", 40)
+
+
+def test_a_small_endpoint_is_counted_by_the_worker_for_short_work(case, fleet):
+    collection = case.reach("queued")
+    drain(kinds.FETCH)
+    case.inline = False
+    fleet.start("worker", "--short")
+    assert case.settle(collection).state == "completed"

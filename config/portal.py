@@ -23,7 +23,8 @@ def home(request: HttpRequest) -> HttpResponse:
         ready = Q(state=State.DELIVERED, purged_at=None)
         stopped = Q(state=State.ERROR)
         # Each kind by itself, so that newer collections cannot push these two off the page.
-        kinds = (ready, stopped, ~ready & ~stopped)
+        others = Q(state__in=set(State.values) - {State.DELIVERED, State.ERROR})
+        kinds = (ready, stopped, others)
         context |= {
             "collects": True,
             "invitations": invitations.awaiting(user),

@@ -255,6 +255,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="report",
             index=models.Index(
+                condition=models.Q(("status", "FAIL")), fields=["finished_at"], name="report_failed"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="report",
+            index=models.Index(
                 condition=models.Q(("file_kept", True)), fields=["expires_at"], name="report_kept"
             ),
         ),

@@ -92,6 +92,9 @@ class Report(StateMachine):
             models.Index(
                 name="report_running", fields=["deadline"], condition=Q(status=Status.RUNNING)
             ),
+            models.Index(
+                name="report_failed", fields=["finished_at"], condition=Q(status=Status.FAIL)
+            ),
             models.Index(name="report_kept", fields=["expires_at"], condition=Q(file_kept=True)),
         ]
 

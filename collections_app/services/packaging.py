@@ -113,7 +113,7 @@ def _open(name: str, path: str) -> BinaryIO:
 def _documents(
     collection: Collection, chain: list[Link], included: list[Report], key: str, sealed_at: datetime
 ) -> Iterator[writer.Document]:
-    from collections_app import summary  # Only an RQ worker should load the typesetter.
+    from collections_app import summary  # The typesetter loads on first use.
 
     reports = {_path(number, report): report for number, report in enumerate(included, 1)}
     custody = collection.custody.all()[: len(chain)]

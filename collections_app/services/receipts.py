@@ -2,7 +2,6 @@
 
 from django.db import transaction
 
-from collections_app.display import receipt as display
 from collections_app.models import Collection, State
 from collections_app.package import receipts
 from collections_app.services import integrity
@@ -15,6 +14,8 @@ from core.signing import fingerprint
 
 def issue(collection: Collection, *, actor: Actor) -> tuple[str, bytes]:
     """The name and content of a ZIP. Its last event is its own issue."""
+    from collections_app.display import receipt as display  # The typesetter loads on first use.
+
     with transaction.atomic():
         collection = access.lock(collection, actor)
         if collection.state != State.DELIVERED:

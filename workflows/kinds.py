@@ -6,5 +6,10 @@ LANE = "workflow.lane"  # WORKER:NUMBER
 SWEEP = "workflow.sweep"  # the folder of the file areas
 
 
-def lane_of(worker_id: object, number: int | None) -> str:
+def lane_of(worker_id: object, number: object) -> str:
     return f"{worker_id}:{number}"
+
+
+def parts_of(lane: str) -> tuple[str, int]:
+    worker_id, _, number = lane.partition(":")
+    return worker_id, int(number)

@@ -114,6 +114,10 @@ def misbehave(item):
             return "a\0b"
         case "object":
             return object()
+        case "nan":
+            return {"price": float("nan")}
+        case "state":
+            item.save_state(price=float("inf"))
         case "huge":
             return "x" * (2 << 20)
         case "chatty":

@@ -117,6 +117,7 @@ def test_what_cannot_run_is_refused_naming_the_worker_and_key(worker, key, words
     ("root", "words"),
     [
         ({"schedule": "every day"}, "schedule: This is not a cron schedule"),
+        ({"schedule": "@reboot"}, "or one of @hourly, @daily"),
         ({"schedule": "0 0 30 2 *"}, "schedule: This"),
         ({"timezone": "Mars/Olympus"}, "timezone: Mars/Olympus is not a time zone"),
         ({"schedule": "0 6 * * *"}, "A scheduled run has only the definition's own params"),
@@ -175,6 +176,25 @@ def test_a_time_of_day_comes_once_when_the_clocks_change(schedule):
         assert [slot.hour for slot in slots] == hours
     repeated = datetime(2026, 10, 25, 1, 10, tzinfo=UTC)  # the second 02:10 of that night
     assert cron.slot_after(schedule, "Europe/Zurich", repeated).day == 26
+
+
+@pytest.mark.parametrize(
+    ("schedule", "slot"),
+    [
+        ("@hourly", "2026-01-14 10:00"),
+        (" @Daily ", "2026-01-15 00:00"),
+        ("@midnight", "2026-01-15 00:00"),
+        ("@weekly", "2026-01-18 00:00"),
+        ("@monthly", "2026-02-01 00:00"),
+        ("@yearly", "2027-01-01 00:00"),
+        ("@annually", "2027-01-01 00:00"),
+    ],
+)
+def test_a_schedule_can_go_by_its_nickname(schedule, slot):
+    schedule = read({}, schedule=schedule).schedule
+    following = cron.slot_after(schedule, "UTC", datetime(2026, 1, 14, 9, 30, tzinfo=UTC))
+    assert f"{following:%F %R}" == slot
+    assert cron.in_words(schedule)
 
 
 def test_a_schedule_with_seconds_misses_none_of_them():

@@ -156,6 +156,23 @@ def test_an_approval_waits_with_no_work_and_records_who_gave_it(office, cast):
     assert office.post(run, "approve").status_code == 409
 
 
+def test_an_approval_can_be_given_as_soon_as_its_worker_is_in_progress(office):
+    asks = ASKS | {"options": {"message": "Is {item.key} right?"}}
+    run = office.start(office.add(asks | days(2), asks))
+    drain(kinds.TURN)  # and no lane, as when every RQ worker is busy
+    assert office.items(run)[0]["payload"]["options"] == {"message": "Is 2026-01-01 right?"}
+    answers = [ok(office.post(run, "approve"))["status"] for _ in range(3)]
+    assert answers == ["in-progress", "in-progress", "done"]
+
+
+def test_an_approval_is_not_asked_about_a_result_that_is_missing(office):
+    first = days(3) | {"options": {"skip": ["2026-01-01"], "fail": ["2026-01-02"]}}
+    run = office.run(first, ASKS | days(3) | {"options": {"message": "{workers.1.result.key}"}})
+    found = [(item["status"], item["attempts"]) for item in office.items(run, worker=2)]
+    assert found == [("skip", 1), ("error", 1), ("in-progress", 1)]
+    assert office.act(run, "approve") == ["error", "error", "error"]
+
+
 def test_nothing_follows_a_rejection_unless_the_definition_says_so(office):
     run = office.run(ASKS | {"retries": 3}, {})
     assert office.act(run, "reject", note="Too few rows.") == ["error", "error", "to-do"]
@@ -249,11 +266,33 @@ def test_options_use_the_items_fields_params_and_earlier_results(office):
     assert "item 2026-01-02 is error" in failed["error"]
 
 
+def test_a_result_is_found_by_its_key_wherever_that_stands(office):
+    run = office.run(days(3), days(4, first=2) | {"options": {"result": "{workers.1.result.key}"}})
+    *found, missing = office.items(run, worker=2)
+    assert [item["result"] for item in found] == ["2026-01-02", "2026-01-03"]
+    assert "has 3 items, and none with the key 2026-01-04" in missing["error"]
+
+
+def test_results_too_large_together_fail_the_item_but_a_part_of_each_does_not(office):
+    large = days(3) | {"options": {"result": {"n": 1, "text": "x" * 400_000}}}
+    uses = [{"options": {"result": f"{{workers.1.results{part}}}"}} for part in ("", ".n")]
+    run = office.run(large, *uses)
+    assert "{workers.1.results} is larger than 1 MiB" in office.items(run, worker=2)[0]["error"]
+    assert office.items(run, worker=3)[0]["result"] == [1, 1, 1]
+
+
+def test_any_text_can_be_a_portfolio_and_params_are_measured_as_utf_8(office):
+    names = ['a,"b"', "tab\tand\r\nline", "\\N", "\\.", "東京"]
+    run = office.start(office.add(days(1, portfolios=names)), text="漢" * 80_000)
+    assert [item["payload"]["item"]["portfolio"] for item in office.items(run)] == names
+
+
 def test_a_task_that_misbehaves_fails_its_own_item_alone(office):
-    names = ["exit", "nul", "object", "huge", "final", "escape", "chatty", "fine"]
+    names = ["exit", "nul", "object", "huge", "final", "escape", "nan", "state", "chatty", "fine"]
     run = office.run({"user_code": "misbehave", "retries": 1} | days(1, portfolios=names))
     items = dict(zip(names, office.items(run), strict=True))
     causes = ["SystemExit: 3", "NUL", "as JSON", "larger than 1 MiB", "never work", "cannot leave"]
+    causes += ["The result holds nan", "The state holds inf"]
     for name, cause in zip(names, causes, strict=False):
         assert (items[name]["status"], cause in items[name]["error"]) == ("error", True), name
     assert (items["final"]["attempts"], items["exit"]["attempts"]) == (1, 2)

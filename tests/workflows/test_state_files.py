@@ -71,6 +71,17 @@ def test_a_file_becomes_a_run_once_however_it_was_saved(office, sync):
     assert problems() == {}
 
 
+def test_each_run_has_worker_files_of_its_own_whatever_its_name(office, sync):
+    stems = {"x.json": "x", "x.json.json": "x.json", "y.JSON": "y.JSON"}
+    stems |= {name: name for name in ("y.JSON.json", "y.JSON.json.json")}
+    for name in stems:
+        save(f"managers/{name}", definition({}))
+    sync()
+    for name, stem in stems.items():
+        assert read(f"managers/{name}")["workers"][0]["state"]["file"] == f"workers/{stem}-1.json"
+        assert read(f"workers/{stem}-1.json")["manager"] == name
+
+
 def test_a_refused_file_is_adopted_once_it_or_the_installation_is_mended(office, sync):
     save("managers/half.json", FINMARS[:300])
     save("managers/stranger.json", definition({}, organization="initech"))

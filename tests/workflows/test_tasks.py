@@ -63,6 +63,13 @@ def test_a_url_gets_a_signed_payload_under_one_key_until_it_is_redone(office, se
     assert keys[0] == keys[1] == keys[2] != keys[3]
 
 
+def test_an_answer_that_is_not_quite_json_or_utf_8_loses_nothing_in_silence(office, server, signer):
+    server.route("POST /price", b'{"price": NaN}', "Zürich".encode("latin-1"))
+    nan, latin = office.items(office.run(CALLS, CALLS))
+    assert nan["error"] == "The result holds nan, which is not a JSON number, at price."
+    assert latin["result"] == r"Z\xfcrich"
+
+
 def test_202_waits_for_a_callback_and_holds_no_rq_worker(office, server, signer):
     server.route("POST /price", Reply(status=202))
     run = office.run(CALLS | {"retries": 1}, {})

@@ -11,7 +11,7 @@ from rest_framework.views import APIView
 
 from core.api.base import Input
 from workflows.definition.spec import json_schema
-from workflows.services import waiting
+from workflows.services import callbacks
 
 
 class Open(APIView):
@@ -37,7 +37,7 @@ class Callback(Open):
         """End an item whose URL answered 202. The address is its payload's `callback_url`."""
         body = CallbackBody(data=request.data)
         body.is_valid(raise_exception=True)
-        waiting.call_back(token, **body.validated_data)
+        callbacks.receive(token, **body.validated_data)
         return Response(status=204)
 
 

@@ -9,20 +9,31 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
 
 def check(schedule: str) -> None:
     try:
-        next(CronSim(schedule, datetime.now(UTC)))
+        next(CronSim(_fields(schedule), datetime.now(UTC)))
     except CronSimError as error:
         raise ValueError(
             f"This is not a cron schedule: {str(error).lower()}. Give the minute, hour, day, month "
-            "and weekday, as in `0 6 * * MON`."
+            f"and weekday, as in `0 6 * * MON`, or one of {', '.join(NICKNAMES)}."
         ) from None
     except StopIteration:
         raise ValueError("This schedule never comes round.") from None
 
 
 def slot_after(schedule: str, zone: str, moment: datetime) -> datetime:
+    schedule = _fields(schedule)
     # CronSim follows the clocks only for five fields, so it gives the minutes and we add seconds.
     seconds = [timedelta(seconds=int(n)) for n in sorted(CronSim(schedule, moment).seconds)]
     start = moment.astimezone(UTC) - timedelta(minutes=1)
@@ -43,4 +54,8 @@ def latest_slot(schedule: str, zone: str, *, due: datetime, now: datetime) -> da
 
 
 def in_words(schedule: str) -> str:
-    return CronSim(schedule, datetime.now(UTC)).explain()
+    return CronSim(_fields(schedule), datetime.now(UTC)).explain()
+
+
+def _fields(schedule: str) -> str:
+    return NICKNAMES.get(schedule.lower(), schedule)

@@ -22,6 +22,7 @@ from workflows.definition import cron, expansion, periods
 
 MOST_WORKERS = 1000
 DEFAULT_TIMEOUT = 3600
+APPROVAL = "approval"  # the task
 GROUPS = (
     *("options", "download_options", "data_options"),
     *("import_options", "calculation_options", "state_options"),
@@ -143,9 +144,13 @@ class WorkerSpec(Lenient):
         return self.timeout_seconds or DEFAULT_TIMEOUT
 
     @property
+    def is_approval(self) -> bool:
+        return self.user_code == APPROVAL
+
+    @property
     def stops_on_error(self) -> bool:
         """What follows an approval must not happen because it was rejected."""
-        return self.on_error == "stop" or (not self.on_error and self.user_code == "approval")
+        return self.on_error == "stop" or (not self.on_error and self.is_approval)
 
     @property
     def is_left_to_run(self) -> bool:

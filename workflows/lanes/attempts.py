@@ -12,14 +12,14 @@ from core.errors import Refusal
 from core.storage import StorageUnavailable
 from core.text import storable
 from core.work.lease import stopping
+from workflows import json_values
 from workflows.lanes.watchdog import Cause, Stopped, Watchdog
 from workflows.models import Run, Worker
-from workflows.services import items
 from workflows.services.items import Ending, Held, Outcome
 from workflows.tasks import Fail, RunningItem, Skip, url
 from workflows.tasks.endings import Wait
+from workflows.tasks.filling import Filler
 from workflows.tasks.log import LONGEST, Log
-from workflows.tasks.payloads import Filler
 from workflows.tasks.registry import TASKS
 
 # No fault of the task: the job is put back, and no retry is spent.
@@ -71,7 +71,7 @@ class Attempts:
         running = RunningItem(self.run, self.worker, item, self.options, self._lease, self._log)
         result = self._task(running)
         try:
-            encoded = items.as_json(result, "The result")
+            encoded = json_values.encode(result, "The result")
         except ValueError as error:
             raise Fail(str(error), retry=False) from None
         if running.has_read_a_secret:

@@ -4,14 +4,12 @@ An item keeps its lane while it waits, backs off or lies interrupted, so a lane 
 first for an item of its own. The lane that finishes a worker goes straight on to the next.
 """
 
-import json
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.db import transaction
 from django.utils import timezone
 
-from core import events, live, work
-from core.roles import SYSTEM
+from core import live, work
 from workflows import kinds
 from workflows.lanes.attempts import Attempts, timed_out
 from workflows.lanes.watchdog import Cause, Stopped, Watchdog
@@ -38,8 +36,8 @@ def give_up(lease: work.Lease, reason: str) -> None:
 
 class Lane:
     def __init__(self, lease: work.Lease) -> None:
-        worker_id, _, number = lease.subject.partition(":")
-        self.lease, self.number, self.log = lease, int(number), Log()
+        worker_id, self.number = kinds.parts_of(lease.subject)
+        self.lease, self.log = lease, Log()
         self.worker = Worker.objects.select_related("run__organization").get(pk=worker_id)
         self.run = self.worker.run  # for what never changes; its status comes from `locks.lock`
         self.attempts = Attempts(self.run, self.worker, lease, self.log)
@@ -63,8 +61,8 @@ class Lane:
         """Fail its item and leave. With none, the fault is ours: fail what could never run."""
         run = self._lock()
         self.lease.finish()
-        if own := items.held(self.worker, self.number):
-            waiting.settle(self.worker, own[0], outcome)
+        if own := items.in_lane(self.worker, self.number):
+            waiting.settle(self.worker, own, outcome)
         elif self.worker.status == Status.IN_PROGRESS:
             left = self.worker.items.filter(status=Status.TO_DO)
             items.move(self.worker, left, Status.ERROR, error=outcome.error)
@@ -74,9 +72,9 @@ class Lane:
     @transaction.atomic
     def _begin(self) -> Held | None:
         run = self._lock()
-        if own := items.held(self.worker, self.number):
+        if own := items.in_lane(self.worker, self.number):
             self.lease.confirm()
-            return self._take_up(run, own[0])
+            return self._take_up(run, own)
         if self.worker.status != Status.IN_PROGRESS:
             return self._leave()
         return self._claim(run, None)
@@ -99,7 +97,7 @@ class Lane:
 
     def _after_interruption(self, run: Run, item: Held) -> Held | None:
         # Once, it may have been a long outage. Twice, the task is hanging with the GIL held.
-        if self.lease.lost_leases > 1 and self._deadline_of(item) < timezone.now():
+        if self.lease.lost_leases > 1 and waiting.deadline_of(self.worker, item) < timezone.now():
             return self._record(run, item, timed_out(self.worker))
         record = (item, Outcome(Ending.INTERRUPTED, error=INTERRUPTED))
         items.step(self.worker, self.number, self.lease, record=record, status=Status.IN_PROGRESS)
@@ -138,15 +136,15 @@ class Lane:
                 return self._leave(until=timezone.now() if gives_way else None)
             if not (following := manager.advance(run)):
                 return self._leave()
+            if following.spec.is_approval:
+                manager.open_lane(run, following)
+                return self._leave()
             self.lease.move_on(kinds.lane_of(following.pk, 0))
             self.worker, self.number, record = following, 0, None
             self.attempts = Attempts(self.run, following, self.lease, self.log)
 
     @transaction.atomic
     def _park(self, item: Held, wait: Wait) -> None:
-        """A person or a collection gets as long as it needs, unless a time-out was asked for."""
-        is_bounded = self.worker.spec.timeout_seconds or wait.waiting == Waiting.CALLBACK
-        due_at = self._deadline_of(item) if is_bounded else None
         has_moved_on = False
         if subject := wait.on:  # under its lock, so that its next event finds this item waiting
             row = type(subject)._default_manager.select_for_update(no_key=True)
@@ -154,13 +152,9 @@ class Lane:
             has_moved_on = state != getattr(subject, subject.state_field)
         run = locks.lock(self.run.pk)
         self._forgive()
+        options, log = self.attempts.options, self.log.text()
+        due_at = waiting.begin(run, self.worker, item, wait.waiting, options=options, log=log)
         self._leave(until=timezone.now() if has_moved_on else due_at)
-        asks = run.items.filter(waiting=Waiting.APPROVAL)
-        if wait.waiting == Waiting.APPROVAL and not asks.exists():
-            events.emit("run.waiting", run, actor=SYSTEM)
-        filled = self.attempts.options
-        kept = {"log": self.log.text(), "options": filled and json.loads(filled)}
-        items.amend(self.worker, item, waiting=wait.waiting, due_at=due_at, **kept)
 
     def _lock(self) -> Run:
         run, spec = locks.lock(self.run.pk), self.worker.spec
@@ -180,10 +174,6 @@ class Lane:
         """An attempt has ended, so it was not this item that kept killing its RQ worker."""
         if self.lease.lost_leases or self.lease.attempts:
             self.lease.confirm(progress=True)
-
-    def _deadline_of(self, item: Held) -> datetime:
-        assert item.started_at
-        return item.started_at + timedelta(seconds=self.worker.spec.time_limit)
 
     def _tell_pages(self) -> None:
         """Not for each item, of which there can be thousands a second."""

@@ -11,7 +11,7 @@ from core import access, audit, live, states, work
 from core.errors import Invalid, NotFound, WrongState
 from core.models import Actor, User
 from core.roles import SYSTEM
-from workflows import kinds
+from workflows import json_values, kinds
 from workflows.models import Item, Run, RunStatus, Status, Waiting, Worker
 from workflows.models.statuses import FINISHED, UNDER_WAY, UNFINISHED
 from workflows.services import items, locks, manager, waiting
@@ -96,8 +96,8 @@ def _resume(act: Act) -> None:
         return manager.offer_turn(act.run)
     running = list(act.run.workers.filter(status=Status.IN_PROGRESS))
     for worker in running:
-        for item in items.held(worker):
-            work.wake(kinds.LANE, kinds.lane_of(worker.pk, item.lane))
+        for lane in items.lanes_in_use(worker):
+            work.wake(kinds.LANE, kinds.lane_of(worker.pk, lane))
     return manager.proceed(act.run, *running)
 
 
@@ -165,7 +165,7 @@ def _skip(act: Act) -> None:
 
 
 def _approve(act: Act) -> None:
-    result = items.as_json({"approved_by": str(act.actor), "note": act.note}, "The note")
+    result = json_values.encode({"approved_by": str(act.actor), "note": act.note}, "The note")
     _answer(act, "approve", Outcome(Ending.SUCCESS, result=result))
 
 
@@ -200,8 +200,8 @@ def _answer(act: Act, verb: str, outcome: Outcome) -> None:
         (worker, item)
         for worker in act.workers
         if worker.status == Status.IN_PROGRESS
-        for item in items.held(worker)
-        if item.waiting == Waiting.APPROVAL and (not act.item or act.item.pk == item.id)
+        for item in items.held(worker, act.item.pk if act.item else None)
+        if item.waiting == Waiting.APPROVAL
     ]
     if not asked:
         raise act.refuse(verb, "nothing in it is waiting for approval")
@@ -221,7 +221,7 @@ def _mark_stale(run: Run, *, after: Worker) -> None:
     """Of the later workers, those that have used its output. An open question has not."""
     later = list(run.workers.filter(order__gt=after.order).exclude(started_at=None))
     for worker, counts in zip(later, items.counts(later), strict=True):
-        is_using = worker.status == Status.IN_PROGRESS and worker.spec.user_code != "approval"
+        is_using = worker.status == Status.IN_PROGRESS and not worker.spec.is_approval
         skipped_by_its_task = worker.items.filter(status=Status.SKIP, history__status=Ending.SKIP)
         used = counts[Status.SUCCESS] or counts[Status.ERROR] or skipped_by_its_task.exists()
         found_too_little = worker.spec.state_type == "files" and worker.is_listed

@@ -1,8 +1,8 @@
 """The one place where an item changes. They are many, so this is SQL and no state machine."""
 
-import io
-import re
-from collections.abc import Iterable, Sequence
+import csv
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from importlib.resources import files
@@ -21,12 +21,8 @@ from workflows.definition.expansion import Planned
 from workflows.models import Attempt, Item, Status, Tally, Waiting, Worker
 from workflows.services import locks
 
-LARGEST_VALUE = 1 << 20  # a result, a saved state, filled-in options
 Ending = Attempt.Ending
 Counts = dict[str, int]
-
-_NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")
-_COPY_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 
 class Held(msgspec.Struct):
@@ -54,7 +50,7 @@ class Held(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Outcome:
-    """How an attempt ended. `result` and `options` come from `as_json`."""
+    """How an attempt ended. `result` and `options` come from `json_values.encode`."""
 
     ending: str
     result: str | None = None
@@ -68,6 +64,9 @@ class Outcome:
 _decode = msgspec.json.Decoder(Held).decode
 _STATUSES = Status.values
 _STEP = Statement(f"SELECT workflows_step({', '.join(f'${n}' for n in range(1, 17))})")
+_IN_LANE = Statement(
+    "SELECT row_to_json(item)::text FROM workflows_item AS item WHERE worker_id = $1 AND lane = $2"
+)
 # Two, since PostgreSQL would plan a query on an array afresh each time.
 _SUMS, _SUMS_OF_ONE = (
     Statement(
@@ -83,19 +82,6 @@ _SUMS, _SUMS_OF_ONE = (
 def install_step() -> None:
     with connection.cursor() as cursor:
         cursor.execute(files(__package__).joinpath("step.sql").read_text())
-
-
-def as_json(value: Any, what: str) -> str:
-    """Raises ValueError, naming `what`, for a value that cannot be kept."""
-    try:
-        encoded = msgspec.json.encode(value)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise ValueError(f"{what} cannot be written as JSON: {error}.") from None
-    if len(encoded) > LARGEST_VALUE:
-        raise ValueError(f"{what} is larger than {LARGEST_VALUE >> 20} MiB. Put it in a file.")
-    if b"\\u0000" in encoded and _NUL.search(encoded):
-        raise ValueError(f"{what} holds a NUL character.")
-    return encoded.decode()
 
 
 # What a lane does
@@ -127,17 +113,19 @@ def step(
     return _decode(claimed) if claimed else None
 
 
-def held(worker: Worker, lane: int | None = None) -> list[Held]:
-    """The worker's items that are in progress, or the one in a lane."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            """
-            SELECT row_to_json(item)::text FROM workflows_item AS item
-            WHERE worker_id = %s AND lane BETWEEN coalesce(%s, 0) AND coalesce(%s, 1000000)
-            """,
-            [worker.pk, lane, lane],
-        )
-        return [_decode(row) for (row,) in cursor.fetchall()]
+def in_lane(worker: Worker, lane: int) -> Held | None:
+    return next((_decode(row) for (row,) in _IN_LANE(worker.pk, lane)), None)
+
+
+def lanes_in_use(worker: Worker, only: UUID | None = None) -> list[int]:
+    """By the worker's items that are in progress, or by `only` that one."""
+    begun = Item.objects.filter(worker=worker, lane__isnull=False)
+    return list((begun.filter(pk=only) if only else begun).values_list("lane", flat=True))
+
+
+def held(worker: Worker, only: UUID | None = None) -> Iterator[Held]:
+    """Those items, one at a time, since each can have a large state."""
+    return filter(None, (in_lane(worker, lane) for lane in sorted(lanes_in_use(worker, only))))
 
 
 def will_retry(worker: Worker, item: Held, outcome: Outcome) -> bool:
@@ -157,7 +145,7 @@ def begin_again(worker: Worker, item: Held) -> Held:
     """Open the next attempt at an item that has kept its lane."""
     values = {"attempts": F("attempts") + 1, "started_at": Now(), "error": ""}
     amend(worker, item, waiting="", due_at=None, **values)
-    return held(worker, item.lane)[0]
+    return _decode(_IN_LANE(worker.pk, item.lane)[0][0])
 
 
 def amend(worker: Worker, item: Held, **values: Any) -> None:
@@ -173,16 +161,15 @@ def amend(worker: Worker, item: Held, **values: Any) -> None:
 
 def create(listings: Iterable[tuple[Worker, Iterable[Planned], str]]) -> None:
     """Each listing is a worker, its items and their status. Count any that are not to do."""
-    rows = io.StringIO()
-    for worker, planned, status in listings:
-        start = f"{worker.run_id}\t{worker.pk}\t{status}"
-        for position, item in zip(worker.positions, planned, strict=False):
-            cells = ("\\N" if cell is None else str(cell).translate(_COPY_ESCAPES) for cell in item)
-            print(start, position, *cells, sep="\t", file=rows)
-    rows.seek(0)
     columns = ", ".join(["run_id", "worker_id", "status", "position", *Planned._fields])
-    with connection.cursor() as cursor, connection.wrap_database_errors:
-        cursor.copy_expert(f"COPY workflows_item ({columns}) FROM STDIN", rows)
+    with tempfile.SpooledTemporaryFile(1 << 20, "w+", encoding="utf-8", newline="") as rows:
+        for worker, planned, status in listings:
+            shared = str(worker.run_id), str(worker.pk), str(status)
+            numbered = zip(worker.positions, planned, strict=False)
+            csv.writer(rows).writerows((*shared, position, *item) for position, item in numbered)
+        rows.seek(0)
+        with connection.cursor() as cursor, connection.wrap_database_errors:
+            cursor.copy_expert(f"COPY workflows_item ({columns}) FROM STDIN (FORMAT csv)", rows)
 
 
 def relist(worker: Worker, planned: Sequence[Planned]) -> None:
@@ -211,11 +198,10 @@ def relist(worker: Worker, planned: Sequence[Planned]) -> None:
 
 def interrupt(worker: Worker, cause: str, *, only: UUID | None = None) -> None:
     """Put the items in progress back to do. Their lanes lose their leases, which stops them."""
-    for item in held(worker):
-        if only in (None, item.id):
-            work.cancel(kinds.lane_of(worker.pk, item.lane), kinds.LANE)
-            outcome = Outcome(Ending.INTERRUPTED, error=cause)
-            step(worker, item.lane, None, record=(item, outcome), status=Status.TO_DO)
+    outcome = Outcome(Ending.INTERRUPTED, error=cause)
+    for item in held(worker, only):
+        work.cancel(kinds.lane_of(worker.pk, item.lane), kinds.LANE)
+        step(worker, item.lane, None, record=(item, outcome), status=Status.TO_DO)
 
 
 def move(worker: Worker, items: QuerySet[Item], status: Status, **values: Any) -> int:

@@ -6,6 +6,7 @@ Call these with the run from `locks.lock`.
 from collections.abc import Sequence
 
 from django.db import transaction
+from django.db.models import Q
 from django.db.models.functions import Now
 
 from core import states, work
@@ -18,7 +19,7 @@ from workflows.definition.expansion import MOST_ITEMS, Planned
 from workflows.models import Run, RunStatus, Status, Worker
 from workflows.models.loading import Loader
 from workflows.models.statuses import outcome
-from workflows.services import files, items, locks
+from workflows.services import approvals, files, items, locks
 
 _NOT_PASSED_OVER = Loader(
     Worker,
@@ -86,19 +87,27 @@ def open_lane(run: Run, worker: Worker) -> None:
     """Queue one more lane, if there is room and work for it.
 
     Each lane calls this as it begins. So a worker spreads over every free RQ worker, yet never
-    fills the queue with lanes that other runs would have to wait behind.
+    fills the queue with lanes that other runs would have to wait behind. An approval needs no RQ
+    worker, so it takes all of its lanes at once.
     """
     if run.status != RunStatus.IN_PROGRESS or worker.status != Status.IN_PROGRESS:
         return
-    lanes = [kinds.lane_of(worker.pk, number) for number in range(worker.spec.concurrency)]
-    open_ = Work.objects.filter(kind=kinds.LANE, subject__in=lanes)
-    if open_.filter(token=None, not_before__lte=Now()).exists():
+    if not (free := _free_lanes(worker)[: items.counts([worker])[0][Status.TO_DO]]):
         return
-    taken = {kinds.lane_of(worker.pk, item.lane) for item in items.held(worker)}
-    taken.update(open_.values_list("subject", flat=True))
-    free = [lane for lane in lanes if lane not in taken]
-    if free and items.counts([worker])[0][Status.TO_DO]:
-        work.wake(kinds.LANE, free[0])
+    if worker.spec.is_approval:
+        approvals.ask(run, worker, free)
+    else:
+        work.wake(kinds.LANE, kinds.lane_of(worker.pk, free[0]))
+
+
+def _free_lanes(worker: Worker) -> list[int]:
+    """None while one of its lanes is queued, since that will open the next."""
+    own = Work.objects.filter(kind=kinds.LANE, subject__startswith=kinds.lane_of(worker.pk, ""))
+    is_queued = dict(own.values_list("subject", Q(token=None, not_before__lte=Now())))
+    if any(is_queued.values()):
+        return []
+    taken = {*items.lanes_in_use(worker), *(kinds.parts_of(lane)[1] for lane in is_queued)}
+    return [number for number in range(worker.spec.concurrency) if number not in taken]
 
 
 def listing(run: Run, worker: Worker) -> expansion.Calendar | Sequence[Planned]:
@@ -143,4 +152,5 @@ def _end(run: Run) -> None:
     statuses = set(run.workers.values_list("status", flat=True))
     if Status.IN_PROGRESS not in statuses:  # as a later one can be, after a restart
         states.apply(run, "fail" if Status.ERROR in statuses else "finish", actor=SYSTEM)
-        offer_turn(run)
+        if run.line != run.pk:
+            offer_turn(run)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+import msgspec
 from django.db import IntegrityError, transaction
 
 from core import access, audit, definitions, events
@@ -14,6 +15,7 @@ from core.definitions import Fault
 from core.errors import Invalid, WrongState
 from core.models import Actor, Organization, User
 from core.roles import STAFF
+from workflows import json_values
 from workflows.definition.dropped import StateDefinition, WorkerState
 from workflows.definition.spec import Definition, Heading, WorkerSpec, written
 from workflows.models import Run, RunStatus, Status, Worker, Workflow
@@ -35,8 +37,7 @@ def start(
     workflow = access.get(Workflow, actor, pk=workflow.pk)
     if workflow.is_draft:
         raise WrongState("This workflow is a draft. Map its tasks and save it first.")
-    if len(json.dumps(params)) > LARGEST_PARAMS:
-        raise Invalid({"params": f"They can be at most {LARGEST_PARAMS >> 10} KiB."})
+    _check_params(params)
     checks = catalogue.checks(params=params or {})
     definition = definitions.validate(Definition, json.loads(workflow.definition_json), checks)
     owner = workflow.organization
@@ -76,6 +77,15 @@ def create(
     events.emit(f"run.{run.status}", run, actor=actor)
     manager.offer_turn(run)
     return run
+
+
+def _check_params(params: Mapping[str, Any] | None) -> None:
+    if len(msgspec.json.encode(params)) > LARGEST_PARAMS:
+        raise Invalid({"params": f"They can be at most {LARGEST_PARAMS >> 10} KiB."})
+    try:
+        json_values.encode(params, "One of them")
+    except ValueError as error:
+        raise Invalid({"params": str(error)}) from None
 
 
 def _insert(run: Run) -> None:

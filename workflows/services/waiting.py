@@ -1,21 +1,35 @@
-"""What ends an item's wait: a change to the thing that it began, an answer, or a callback."""
+"""An item's wait, in which it keeps its lane and holds no RQ worker, and what ends it."""
 
-from typing import Any
+import json
+from datetime import datetime, timedelta
 
-from django.conf import settings
-from django.core import signing
-from django.db import transaction
-from django.urls import reverse
-
-from core import events, live, work
-from core.errors import NotFound, TooLarge, WrongState
-from core.text import storable
+from core import events, work
+from core.roles import SYSTEM
 from workflows import kinds
-from workflows.models import Item, Worker
-from workflows.services import items, locks, manager
-from workflows.services.items import Ending, Held, Outcome
+from workflows.models import Item, Run, Waiting, Worker
+from workflows.services import items
+from workflows.services.items import Held, Outcome
 
-SALT = "bailee.callback"
+
+def deadline_of(worker: Worker, item: Held) -> datetime:
+    assert item.started_at
+    return item.started_at + timedelta(seconds=worker.spec.time_limit)
+
+
+def begin(
+    run: Run, worker: Worker, item: Held, what: str, *, options: str | None, log: str = ""
+) -> datetime | None:
+    """Under the run's lock. Returns when the wait times out, which is when its lane is due.
+
+    A person or a collection gets as long as it needs, unless a time-out was asked for.
+    """
+    is_bounded = worker.spec.timeout_seconds or what == Waiting.CALLBACK
+    due_at = deadline_of(worker, item) if is_bounded else None
+    if what == Waiting.APPROVAL and not run.items.filter(waiting=what).exists():
+        events.emit("run.waiting", run, actor=SYSTEM)
+    filled = options and json.loads(options)
+    items.amend(worker, item, waiting=what, due_at=due_at, log=log, options=filled)
+    return due_at
 
 
 def wake_items(event: events.Event) -> None:
@@ -33,32 +47,3 @@ def settle(worker: Worker, item: Held, outcome: Outcome) -> None:
         work.add(kinds.LANE, lane, delay=items.back_off(worker, item, outcome, None))
     else:
         items.step(worker, item.lane, None, record=(item, outcome))
-
-
-def callback_url(item: Held) -> str:
-    """The same for each attempt, since the receiver may answer a repeated call only once."""
-    token = signing.Signer(salt=SALT).sign(f"{item.id}:{item.round}")
-    return settings.URL + reverse("api:workflow-callback", args=[token])
-
-
-@transaction.atomic
-def call_back(token: str, *, result: Any = None, error: str | None = None) -> None:
-    """Whoever holds the token was sent the item, and may say how it ended."""
-    try:
-        item_id, round = signing.Signer(salt=SALT).unsign(token).split(":")
-        known = Item.objects.get(pk=item_id)
-    except (signing.BadSignature, Item.DoesNotExist):
-        raise NotFound("There is no such callback.") from None
-    run, worker = locks.lock(known.run_id), known.worker
-    item = next((item for item in items.held(worker) if item.id == known.pk), None)
-    if not item or str(item.round) != round:
-        raise WrongState("This item no longer waits for a callback.")
-    if error and not item.started_at:
-        return  # a repeat: this failure is on record, and the item waits for its retry
-    try:
-        success = Outcome(Ending.SUCCESS, result=items.as_json(result, "The result"))
-    except ValueError as fault:
-        raise TooLarge(str(fault)) from None
-    settle(worker, item, Outcome(Ending.ERROR, error=storable(error)) if error else success)
-    manager.proceed(run, worker)
-    live.publish(run)

@@ -1,6 +1,7 @@
 """What each kind of state file holds."""
 
 import json
+import re
 from typing import IO, Any
 
 from django.db import connection
@@ -30,7 +31,9 @@ def manager_path(file_name: str) -> str:
 
 
 def worker_path(file_name: str, order: int) -> str:
-    return f"workers/{file_name.removesuffix('.json')}-{order}.json"
+    """`x.JSON` keeps its ending there, so `x.JSON.json` must keep its own too."""
+    is_kept = re.search(r"\.(?!json)(?i:json)(\.json)*\Z", file_name)
+    return f"workers/{file_name if is_kept else file_name.removesuffix('.json')}-{order}.json"
 
 
 def write_global(file: IO[bytes]) -> None:

@@ -137,7 +137,7 @@ def _note_news() -> None:
         batch_size=1000,
         update_conflicts=True,
         unique_fields=["path"],
-        update_fields=["is_due"],
+        update_fields=["is_due", "worker", "run"],
     )
 
 

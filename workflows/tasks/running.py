@@ -3,21 +3,22 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import IO, Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 from django.db import transaction
 
-from core import definitions, storage, work
+from core import definitions, work
 from core.definitions import Spec
 from core.errors import Invalid
 from core.models import Actor, User
 from core.roles import SYSTEM
 from core.states import StateMachine
-from workflows.definition.paths import clean_path
-from workflows.models import File, Run, Secret, Worker
-from workflows.services import files, items, locks
+from workflows import json_values
+from workflows.models import Run, Secret, Worker
+from workflows.services import items, locks
 from workflows.services.items import Held
 from workflows.tasks.endings import Fail
+from workflows.tasks.file_area import FileArea
 from workflows.tasks.log import Log
 from workflows.tasks.payloads import payload_of
 
@@ -51,7 +52,7 @@ class RunningItem:
 
     def save_state(self, state: Any = None, /, **values: Any) -> None:
         """Replace the state, with a value or with keywords. It is durable when this returns."""
-        state = json.loads(items.as_json(values if state is None else state, "The state"))
+        state = json.loads(json_values.encode(values if state is None else state, "The state"))
         self._write(state=state, log=self._log.text())
         self.held.state = state
 
@@ -65,7 +66,7 @@ class RunningItem:
         return f"{self.held.id}-{self.held.round}"
 
     @cached_property
-    def files(self) -> "FileArea":
+    def files(self) -> FileArea:
         return FileArea(self.run, self._lease)
 
     def secret(self, name: str) -> str:
@@ -111,47 +112,3 @@ class RunningItem:
         locks.share(self.run.pk)
         self._lease.confirm()
         items.amend(self.worker, self.held, **values)
-
-
-class FileArea:
-    """The files of the run's organisation. A missing one raises FileNotFoundError."""
-
-    def __init__(self, run: Run, lease: work.Lease) -> None:
-        self._organization, self._lease = run.organization, lease
-
-    def list(self, folder: str = "") -> list[str]:
-        found = files.under(self._organization.pk, clean_path(folder))
-        return list(found.values_list("path", flat=True))
-
-    def exists(self, path: str) -> bool:
-        return self._find(path) is not None
-
-    def open(self, path: str) -> BinaryIO:
-        """For reading."""
-        return storage.open_file(self._get(path).stored_name)
-
-    def read(self, path: str) -> bytes:
-        return storage.read(self._get(path).stored_name)
-
-    def write(self, path: str, content: bytes | str | IO[bytes]) -> None:
-        """Add or replace a file, whole or not at all."""
-        files.put(
-            actor=SYSTEM,
-            organization=self._organization,
-            path=path,
-            content=content.encode() if isinstance(content, str) else content,
-            fence=self._lease.confirm,
-        )
-
-    @transaction.atomic
-    def delete(self, path: str) -> None:
-        self._lease.confirm()
-        files.delete(self._get(path), actor=SYSTEM)
-
-    def _find(self, path: str) -> File | None:
-        return File.objects.filter(organization=self._organization, path=clean_path(path)).first()
-
-    def _get(self, path: str) -> File:
-        if not (file := self._find(path)):
-            raise FileNotFoundError(f"The file area has no file {path}.")
-        return file

@@ -4,15 +4,15 @@ import json
 from functools import cache
 from http import HTTPStatus
 
-import msgspec
 from django.conf import settings
 
 from core.outbound.client import Client
 from core.outbound.errors import OutboundError
 from core.outbound.signatures import signed_headers
 from core.text import storable
+from workflows import json_values
 from workflows.models import UrlTask, Waiting
-from workflows.services import items, waiting
+from workflows.services import callbacks
 from workflows.tasks.endings import Fail, Wait
 from workflows.tasks.running import RunningItem
 
@@ -21,7 +21,7 @@ def call(item: RunningItem) -> object:
     name = item.worker.spec.user_code
     if not (task := UrlTask.objects.filter(name=name).first()):
         raise Fail(f"There is no task named {name}. Map it to a URL, then restart.", retry=False)
-    body = json.dumps(item.payload | {"callback_url": waiting.callback_url(item.held)}).encode()
+    body = json.dumps(item.payload | {"callback_url": callbacks.url_for(item.held)}).encode()
     headers = signed_headers(body, message_id=item.idempotency_key, secret=task.secret)
     seconds = item.worker.spec.time_limit + 1  # the lane's own time-out comes first
     try:
@@ -32,9 +32,9 @@ def call(item: RunningItem) -> object:
             body=body,
             stall_seconds=seconds,
             total_seconds=seconds,
-            max_bytes=items.LARGEST_VALUE,
+            max_bytes=json_values.LARGEST,
         ) as answer:
-            text = answer.start(answer.size).decode("utf-8-sig", "replace")
+            text = answer.start(answer.size).decode("utf-8-sig", "backslashreplace")
     except OutboundError as error:
         raise Fail(str(error)) from None
     item.log(f"The URL answered {answer.status}.")
@@ -43,8 +43,8 @@ def call(item: RunningItem) -> object:
     if not 200 <= answer.status < 300:
         raise Fail(f"The URL answered {answer.status}: {text.strip()[:1000] or 'no reason given'}")
     try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
+        return json.loads(text)  # which reads NaN, for the result to be refused and not become text
+    except json.JSONDecodeError:
         return storable(text, limit=len(text)) or None
 
 

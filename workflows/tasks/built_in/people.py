@@ -4,7 +4,7 @@ from django.db import transaction
 from pydantic import Field
 
 from core import accounts, mail
-from workflows.definition.spec import Lenient, Name
+from workflows.definition.spec import APPROVAL, Lenient, Name
 from workflows.models import Waiting
 from workflows.services import notices
 from workflows.tasks import Fail, RunningItem, task
@@ -22,7 +22,7 @@ class NotifyOptions(Lenient):
     message: Message | None = None
 
 
-@task("approval", options=ApprovalOptions)
+@task(APPROVAL, options=ApprovalOptions)
 def approval(item: RunningItem) -> None:
     """Wait until an analyst approves or rejects."""
     item.options(ApprovalOptions)

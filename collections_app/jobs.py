@@ -1,7 +1,5 @@
 """This app's kinds of work. The subject of each is a collection, unless `kinds` says otherwise."""
 
-import logging
-
 from collections_app import kinds, reporting
 from collections_app.services import (
     actions,
@@ -19,13 +17,6 @@ from collections_app.services import notices as notices  # subscribes to events
 from core import installation, work
 from reports import sources
 
-logger = logging.getLogger(__name__)
-
-
-def _log(lease: work.Lease, reason: str) -> None:
-    logger.error("%s %s was given up: %s", lease.kind, lease.subject, reason)
-    lease.finish()
-
 
 def _check_failed(lease: work.Lease, reason: str) -> None:
     integrity.conclude(lease, f"The check could not be finished. {reason}")
@@ -40,14 +31,18 @@ work.kind(
 work.kind(kinds.CHECK, queue="checks", short=True, give_up=outcomes.give_up, seconds=900)(
     checking.check
 )
-work.kind(kinds.RESUME, queue="checks", short=True, give_up=_log)(actions.resume_when_due)
+work.kind(kinds.RESUME, queue="checks", short=True, give_up=work.log_and_drop)(
+    actions.resume_when_due
+)
 work.kind(kinds.FETCH, queue="fetch", give_up=outcomes.give_up)(fetching.fetch)
 work.kind(kinds.TALLY, queue="tally", give_up=tallying.give_up)(tallying.finish)
 work.kind(kinds.SHORT_TALLY, queue="checks", short=True, give_up=tallying.give_up)(tallying.finish)
 work.kind(kinds.PACKAGE, queue="package", retries=1, give_up=packaging.give_up)(packaging.build)
 work.kind(kinds.INSPECT, queue="package", give_up=_check_failed)(integrity.check)
-work.kind(kinds.SWEEP, queue="package", give_up=_log)(sweeping.run)
-work.kind(kinds.PURGE, queue="package", retries=100, give_up=_log)(retention.delete_files)
+work.kind(kinds.SWEEP, queue="package", give_up=work.log_and_drop)(sweeping.run)
+work.kind(kinds.PURGE, queue="package", retries=100, give_up=work.log_and_drop)(
+    retention.delete_files
+)
 
 work.duty(every=60)(retention.purge_what_is_due)
 work.duty(every=3600)(retention.expire_unused_credentials)

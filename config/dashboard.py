@@ -7,17 +7,17 @@ from typing import Any
 from django.conf import settings
 from django.db.models import Q
 from django.http import HttpRequest
-from django.urls import reverse
 from django.utils import timezone
 from redis import RedisError
 
 from collections_app.admin import attention as collections
 from core import access
-from core.admin.attention import Matters, Need, matters
+from core.admin.attention import Need
+from core.admin.base import list_url
 from core.models import Delivery, Email, User
 from core.roles import ADMINS
 from core.work import presence
-from reports.models import Report, Status
+from reports.admin import attention as reports
 from workflows.admin import attention as workflows
 
 TONES = {
@@ -33,12 +33,12 @@ ADVICE = {
     "and that there are enough of them.",
     Need.THROTTLED: "These wait as long as the provider asks, and then go on by themselves.",
 }
-RECENT = timedelta(days=1)  # a failed report or message cannot be dismissed, so it ages out
+RECENT = timedelta(days=2)  # a failed message cannot be dismissed, so it ages out
 
 
 def context(request: HttpRequest, base: dict[str, Any]) -> dict[str, Any]:
     user = access.user_of(request)
-    found = [*collections.of(user), *_reports(user), *workflows.of(user)]
+    found = [*collections.of(user), *reports.of(user), *workflows.of(user)]
     lists = []
     for need, tone in TONES.items():
         parts = [part for part in found if part.need == need and part.total]
@@ -50,32 +50,14 @@ def context(request: HttpRequest, base: dict[str, Any]) -> dict[str, Any]:
     return base | page | _processes() | {"undelivered": list(_undelivered(user))}
 
 
-def _reports(user: User) -> Iterator[Matters]:
-    rows = access.visible(Report, user).order_by("-created_at")
-    listing = f"{reverse('admin:reports_report_changelist')}?status__exact="
-    yield matters(
-        Need.FAILED,
-        rows.filter(status=Status.FAIL, retries=None, finished_at__gt=timezone.now() - RECENT),
-        lambda report: (report.error_message[:200], report.finished_at or report.created_at),
-        list_url=listing + Status.FAIL,
-    )
-    yield matters(
-        Need.RUNNING,
-        rows.filter(status=Status.RUNNING),
-        lambda report: (f"Rows so far: {report.rows:,}", report.created_at),
-        list_url=listing + Status.RUNNING,
-    )
-
-
 def _undelivered(user: User) -> Iterator[tuple[int, str, str]]:
     """How many, of what, and where they are listed."""
     if user.role not in ADMINS:
         return
-    failed = Q(status="failed", created_at__gt=timezone.now() - 2 * RECENT)
+    failed = Q(status="failed", created_at__gt=timezone.now() - RECENT)
     for model, noun in ((Email, "email"), (Delivery, "webhook message")):
         if count := access.visible(model, user).filter(failed).count():
-            listing = reverse(f"admin:core_{model._meta.model_name}_changelist")
-            yield count, noun, f"{listing}?status__exact=failed"
+            yield count, noun, list_url(model, status__exact="failed")
 
 
 def _processes() -> dict[str, Any]:

@@ -5,9 +5,9 @@ from config import portal
 
 api = [
     path("", include("core.api.urls")),
-    path("", include("reports.api")),
+    path("", include("reports.api.urls")),
     path("", include("collections_app.api.urls")),
-    path("", include("workflows.api")),
+    path("", include("workflows.api.urls")),
 ]
 
 urlpatterns = [

@@ -7,6 +7,8 @@ from django.db import models
 
 from core.models import Actor, AuditEntry
 
+MOST_SHOWN = 50  # as parts/history.html says
+
 
 def record(
     subject: models.Model,
@@ -35,3 +37,8 @@ def history(subject: models.Model) -> models.QuerySet[AuditEntry]:
     return AuditEntry.objects.filter(
         subject_type=subject._meta.label_lower, subject_id=str(subject.pk)
     ).order_by("created_at")
+
+
+def recent(subject: models.Model) -> list[AuditEntry]:
+    """The end of its history, which is what its page shows."""
+    return list(history(subject).reverse()[:MOST_SHOWN])[::-1]

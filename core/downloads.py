@@ -24,7 +24,7 @@ SALT = "bailee.download"
 ONE_RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))")
 
 
-def link(file: storage.Stored, *, filename: str, content_type: str, again: str = "/") -> str:
+def link(file: storage.Stored, *, filename: str, content_type: str, again: str) -> str:
     """Whoever holds the link can download, so check access and record the download first.
 
     `again` is the path that gives a fresh link to someone who is signed in.

@@ -7,7 +7,9 @@ from django import forms
 from django.forms.renderers import TemplatesSetting
 from django.http import HttpRequest
 
+from core import access
 from core.errors import Invalid, NotFound, Refusal
+from core.models import Organization
 
 T = TypeVar("T")
 
@@ -25,6 +27,24 @@ class MomentField(forms.DateTimeField):
 
 class Confirmation(forms.Form):
     """Asks only whether to go on."""
+
+
+class FirstStep(forms.Form):
+    """Asks for whom, and what. It lives in the query string, so other pages can link past it."""
+
+    organization = forms.ModelChoiceField[Organization](
+        None, label="Organisation", to_field_name="slug", empty_label="Choose…"
+    )
+
+    def __init__(self, request: HttpRequest) -> None:
+        organizations = access.visible(Organization, access.user_of(request))
+        given, some = request.GET.dict(), organizations[:2]
+        only = len(some) == 1 and given.setdefault("organization", some[0].slug) == some[0].slug
+        super().__init__(given if given.keys() >= self.base_fields.keys() else None, initial=given)
+        field: Any = self.fields["organization"]
+        field.queryset = organizations
+        if only:
+            field.widget = forms.HiddenInput()
 
 
 def posted(request: HttpRequest) -> dict[str, Any]:

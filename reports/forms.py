@@ -9,7 +9,7 @@ from django.utils.dateparse import parse_datetime
 from django.utils.html import format_html
 
 from core import access
-from core.forms import posted
+from core.forms import FirstStep, posted
 from core.models import Organization, User
 from core.roles import PEOPLE
 from reports import services, sources
@@ -23,28 +23,17 @@ def offered_types(user: User) -> list[ReportType]:
     return list(access.visible(ReportType, user).filter(is_active=True, source__in=useful))
 
 
-class ChoiceForm(forms.Form):
-    """The first step, which lives in the query string so that other pages can link past it."""
-
+class ChoiceForm(FirstStep):
     type = forms.ChoiceField(label="What kind of report?", widget=forms.RadioSelect)
-    organization = forms.ModelChoiceField[Organization](
-        None, label="Organisation", to_field_name="slug", empty_label="Choose…"
-    )
+    field_order = ["type"]
 
     def __init__(self, request: HttpRequest) -> None:
         user = access.user_of(request)
         access.require(user, PEOPLE, "request reports")
-        organizations = access.visible(Organization, user)
-        given = request.GET.dict()
-        some = organizations[:2]
-        only = len(some) == 1 and given.setdefault("organization", some[0].slug) == some[0].slug
-        super().__init__(given if "type" in given else None, initial=given)
+        super().__init__(request)
         self.types = {found.name: found for found in offered_types(user)}
-        fields: dict[str, Any] = self.fields
-        fields["type"].choices = [(name, _described(found)) for name, found in self.types.items()]
-        fields["organization"].queryset = organizations
-        if only:
-            fields["organization"].widget = forms.HiddenInput()
+        field: Any = self.fields["type"]
+        field.choices = [(name, _described(found)) for name, found in self.types.items()]
 
     def next_step(self, request: HttpRequest) -> "RequestForm | None":
         if not self.is_valid():

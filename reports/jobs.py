@@ -1,7 +1,5 @@
 """The sources, work and duties of reports."""
 
-import logging
-
 from core import installation, work
 from reports import sources
 from reports.models import Report
@@ -9,25 +7,17 @@ from reports.services import endings, kinds, making, types
 from reports.sources.push import Push
 from reports.sources.sql import Sql
 
-logger = logging.getLogger(__name__)
-
 sources.register(Push())
 sources.register(Sql())
 installation.seed(types.install_built_in_types)
-
-
-def _leave_files(lease: work.Lease, reason: str) -> None:
-    logger.error("%s %s left files for the next sweep: %s", lease.kind, lease.subject, reason)
-    lease.finish()
-
 
 work.kind(kinds.RENDER, queue="reports", retries=0, give_up=endings.give_up)(making.render)
 work.kind(kinds.COMBINE, queue="combine", retries=0, give_up=endings.give_up)(making.combine)
 work.kind(kinds.TIME_OUT, queue="dead-letter", short=True, give_up=endings.give_up)(
     endings.time_out
 )
-work.kind(kinds.CLEAN_UP, queue="clean-up", short=True, give_up=_leave_files)(endings.clean_up)
-work.kind(kinds.SWEEP, queue="reports", give_up=_leave_files)(endings.sweep)
+work.kind(kinds.CLEAN_UP, queue="clean-up", short=True, give_up=work.log_and_drop)(endings.clean_up)
+work.kind(kinds.SWEEP, queue="reports", give_up=work.log_and_drop)(endings.sweep)
 
 work.duty()(endings.send_overdue_to_dead_letter)
 work.duty()(endings.expire_old_files)

@@ -2,13 +2,9 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import Any
 
-from django.contrib import admin
-from django.db.models import CharField, Exists, OuterRef, Q, QuerySet
+from django.db.models import CharField, Exists, OuterRef, Q
 from django.db.models.functions import Cast
-from django.http import HttpRequest
-from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 
@@ -18,14 +14,14 @@ from collections_app.models import Collection, Endpoint, Invitation, Slice, Stat
 from collections_app.models.collection import NOT_STARTED
 from collections_app.models.evidence import OPEN
 from core import access
-from core.admin.attention import Matters, Need, matters
+from core.admin.attention import Matters, Need, by_need, matters
 from core.models import User, Work
 from core.templatetags.bailee import when
 
 PATIENCE = timedelta(minutes=5)  # with no sign of life, before a collection counts as stuck
 
 
-def conditions() -> dict[Need, Q]:
+def needs() -> dict[Need, Q]:
     """No collection meets two."""
     now = timezone.now()
     unpackaged = Q(state=State.SIGNED_OFF) & ~Q(error_message="")
@@ -59,33 +55,18 @@ def conditions() -> dict[Need, Q]:
     }
 
 
-class NeedFilter(admin.SimpleListFilter):
-    title = parameter_name = "need"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(need.name.lower(), need.partition(",")[0]) for need in Need]
-
-    def queryset(self, request: HttpRequest, rows: QuerySet[Collection]) -> QuerySet[Collection]:
-        chosen = Need.__members__.get((self.value() or "").upper())
-        return rows.filter(conditions()[chosen]) if chosen else rows
-
-
 def of(user: User) -> Iterator[Matters]:
     rows = access.visible(Collection, user).defer("completeness_json").select_related("connection")
     rows = rows.prefetch_related("endpoints")
-    listing = reverse("admin:collections_app_collection_changelist")
-    for need, condition in conditions().items():
-        order = "-changed_at" if need == Need.FAILED else "changed_at"
-        chosen = rows.filter(condition).order_by(order)
-        yield matters(need, chosen, _describe, list_url=f"{listing}?need={need.name.lower()}")
+    yield from by_need(rows, needs(), _describe, order="changed_at")
     yield matters(
         Need.WAITING,
         access.visible(Invitation, user)
         .filter(status=Invitation.Status.OPEN)
-        .select_related("customer")
+        .select_related("organization", "customer")
         .order_by("created_at"),
         lambda one: (f"{one.customer} has not yet answered the invitation.", one.created_at),
-        list_url=f"{reverse('admin:collections_app_invitation_changelist')}?status__exact=open",
+        query={"status__exact": Invitation.Status.OPEN},
     )
 
 

@@ -6,7 +6,7 @@ from django.db.models import F, OuterRef, QuerySet, Subquery, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from collections_app.admin.attention import NeedFilter
+from collections_app.admin import attention
 from collections_app.admin.review import ReviewPages
 from collections_app.display import custody
 from collections_app.forms.actions import BUTTONS, SERVICES, ActionForm, available
@@ -14,9 +14,10 @@ from collections_app.forms.scope import AccountForm, RequestForm
 from collections_app.models import Collection, Endpoint
 from collections_app.services import actions, delivery, enclosures, receipts, requesting
 from core import access
-from core.admin.base import OrganizationFilter, page, url_of
+from core.admin.attention import NeedFilter
+from core.admin.base import OrganizationFilter, bulk, page, url_of
 from core.downloads import attachment
-from core.errors import NotFound, Refusal
+from core.errors import NotFound
 from core.forms import submit
 from core.roles import STAFF
 from core.templatetags.bailee import badge, when
@@ -36,6 +37,11 @@ class CollectionAdmin(ReviewPages):
     ]
     list_select_related = ["organization", "connection__connector"]
     search_fields = ["name", "case_reference", "organization__name", "connection__name"]
+
+    needs = staticmethod(attention.needs)
+    pause_all = bulk("Pause", actions.pause, done="paused")
+    resume_all = bulk("Resume", actions.resume, done="resumed")
+    requeue_all = bulk("Re-queue", actions.requeue, done="re-queued")
     actions = ["pause_all", "resume_all", "requeue_all"]
 
     def add(self, request: HttpRequest) -> HttpResponse:
@@ -82,11 +88,7 @@ class CollectionAdmin(ReviewPages):
 
     @page("collect-new/", post_only=True)
     def collect_new(self, request: HttpRequest, collection: Collection) -> HttpResponse:
-        try:
-            collection = requesting.collect_new(collection, actor=access.user_of(request))
-        except Refusal as error:
-            self.message_user(request, str(error), "error")
-        return redirect(url_of(collection))
+        return self.attempt(request, collection, requesting.collect_new)
 
     @page("download/")
     def download(self, request: HttpRequest, collection: Collection) -> HttpResponse:
@@ -104,22 +106,6 @@ class CollectionAdmin(ReviewPages):
         rows = super().get_queryset(request).annotate(records=Subquery(total.values("n")))
         texts = ["definition_json", "completeness_json", "connection__connector__definition_json"]
         return rows.defer(*texts)
-
-    @admin.action(description="Pause")
-    def pause_all(self, request: HttpRequest, rows: QuerySet[Collection]) -> None:
-        self._each(request, rows, "pause", done="paused")
-
-    @admin.action(description="Resume")
-    def resume_all(self, request: HttpRequest, rows: QuerySet[Collection]) -> None:
-        self._each(request, rows, "resume", done="resumed")
-
-    @admin.action(description="Re-queue")
-    def requeue_all(self, request: HttpRequest, rows: QuerySet[Collection]) -> None:
-        self._each(request, rows, "requeue", done="re-queued")
-
-    def _each(self, request: HttpRequest, rows: QuerySet[Collection], name: str, done: str) -> None:
-        take = partial(actions.ACTIONS[name], actor=access.user_of(request))
-        self.for_each(request, rows, take, done=done)
 
     @admin.display(ordering="connection__connector__title")
     def provider(self, collection: Collection) -> str:

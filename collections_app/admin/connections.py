@@ -30,7 +30,7 @@ class ConnectionAdmin(Admin[Connection]):
         return self._credentials(request, CredentialsForm(request, **provider.cleaned_data))
 
     def detail(self, request: HttpRequest, entity: Connection) -> HttpResponse:
-        context = display.of(entity) | {"history": audit.history(entity)}
+        context = display.of(entity) | {"history": audit.recent(entity)}
         return self.render(request, "admin/collections/connection.html", entity, context)
 
     @page("edit/")
@@ -39,8 +39,7 @@ class ConnectionAdmin(Admin[Connection]):
 
     @page("test/", post_only=True)
     def test(self, request: HttpRequest, connection: Connection) -> HttpResponse:
-        test = partial(connections.test, connection, actor=access.user_of(request))
-        return self.attempt(request, connection, test)
+        return self.attempt(request, connection, connections.test)
 
     @page("revoke/")
     def revoke(self, request: HttpRequest, connection: Connection) -> HttpResponse:

@@ -76,7 +76,7 @@ class ConnectorAdmin(Admin[Connector]):
                 (one, one.lag and duration(one.lag)) for one in entity.definition.endpoints
             ],
             "may_change": access.user_of(request).role in ADMINS,
-            "history": audit.history(entity),
+            "history": audit.recent(entity),
         }
         return self.render(request, "admin/collections/connector.html", entity, context)
 

@@ -1,5 +1,3 @@
-from functools import partial
-
 from django.conf import settings
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
@@ -9,7 +7,7 @@ from collections_app.forms.connections import ProviderForm
 from collections_app.forms.scope import InvitationForm
 from collections_app.models import Invitation
 from collections_app.services import invitations
-from core import access, audit
+from core import audit
 from core.admin.base import Admin, OrganizationFilter, page
 from core.roles import STAFF
 from core.templatetags.bailee import badge
@@ -43,20 +41,18 @@ class InvitationAdmin(Admin[Invitation]):
         context = {
             "invitation": entity,
             "facts": scope.of_invitation(entity),
-            "history": audit.history(entity),
+            "history": audit.recent(entity),
             "sends_email": settings.SENDS_EMAIL,
         }
         return self.render(request, "admin/collections/invitation.html", entity, context)
 
     @page("send-again/", post_only=True)
     def send_again(self, request: HttpRequest, invitation: Invitation) -> HttpResponse:
-        send = partial(invitations.send_again, invitation, actor=access.user_of(request))
-        return self.attempt(request, invitation, send)
+        return self.attempt(request, invitation, invitations.send_again)
 
     @page("withdraw/", post_only=True)
     def withdraw(self, request: HttpRequest, invitation: Invitation) -> HttpResponse:
-        withdraw = partial(invitations.withdraw, invitation, actor=access.user_of(request))
-        return self.attempt(request, invitation, withdraw)
+        return self.attempt(request, invitation, invitations.withdraw)
 
     @admin.display(ordering="status")
     def answer(self, invitation: Invitation) -> str:

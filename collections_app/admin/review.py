@@ -22,7 +22,6 @@ from collections_app.services import actions, integrity, retention, reviewing
 from collections_app.times import rfc3339
 from core import access
 from core.admin.base import Admin, page, url_of
-from core.errors import Refusal
 from core.forms import posted, submit
 from reports.models import Report
 
@@ -68,11 +67,7 @@ class ReviewPages(Admin[Collection]):
 
     @page("check-integrity/", post_only=True)
     def check_integrity(self, request: HttpRequest, collection: Collection) -> HttpResponse:
-        try:
-            integrity.request_check(collection, actor=access.user_of(request))
-        except Refusal as error:
-            self.message_user(request, str(error), "error")
-        return redirect(url_of(collection, "review"))
+        return self.attempt(request, collection, integrity.request_check, then="review")
 
     @page("records/")
     def records(self, request: HttpRequest, collection: Collection) -> HttpResponse:

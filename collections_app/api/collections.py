@@ -1,9 +1,8 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from django.http import HttpResponseBase, HttpResponseRedirect
+from django.http import HttpResponseBase
 from django_filters import CharFilter, MultipleChoiceFilter, UUIDFilter
-from django_filters.filterset import FilterSet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -23,7 +22,8 @@ from collections_app.services import (
     retention,
 )
 from core.api import idempotency
-from core.api.base import Creatable, Followable, Input, Reference
+from core.api.base import Creatable, Followable, Input, OwnedFilters, Reference
+from core.api.operations import download_link, operation
 from core.api.protocol import Pages
 from core.downloads import attachment
 from reports.models import Report
@@ -72,8 +72,7 @@ class Sequel(Input):
     name = serializers.CharField(max_length=200, required=False)
 
 
-class CollectionFilters(FilterSet):
-    organization = CharFilter("organization__slug")
+class CollectionFilters(OwnedFilters):
     connection = UUIDFilter()
     state = MultipleChoiceFilter(choices=State.choices, distinct=False)
     name = CharFilter()
@@ -85,15 +84,8 @@ class OldestFirst(Pages):
     page_size = Pages.max_page_size
 
 
-def _door(name: str, description: str, shape: type[Input] = Note) -> Any:
-    """The call that takes one of `actions.ACTIONS` or `retention.ACTIONS`."""
-
-    def call(self: "Collections", request: Request, pk: str) -> Response:
-        act = (actions.ACTIONS | retention.ACTIONS)[name]
-        return self.show(act(self.get_object(), actor=self.user, **self.read(shape)))
-
-    call.__name__, call.__doc__ = name.replace("-", "_"), description
-    return extend_schema(request=shape)(action(["post"], detail=True, url_path=name)(call))
+def _action(name: str, description: str, shape: type[Input] = Note) -> Any:
+    return operation(name, (actions.ACTIONS | retention.ACTIONS)[name], description, shape)
 
 
 class Collections(Creatable[Collection], Followable[Collection]):
@@ -104,26 +96,32 @@ class Collections(Creatable[Collection], Followable[Collection]):
     creation = NewCollection
     filterset_class = CollectionFilters
 
+    pause = _action("pause", "Stop fetching, and keep every checkpoint.", Pause)
+    resume = _action("resume", "Go on from the checkpoints, failed endpoints included.")
+    requeue = _action("requeue", "After an error, fetch again without a credential check.")
+    revalidate = _action("revalidate", "After an error, check the credentials and fetch again.")
+    review = _action("review", "Begin the review.")
+    sign_off = _action("sign-off", "Approve it and build the package. Gaps need a note.", SignOff)
+    reject = _action("reject", "Set this round aside. It needs a note.")
+    cancel = _action("cancel", "End it for good.")
+    repackage = _action("repackage", "Try a failed packaging again.", Repackage)
+    archive = _action("archive", "Set aside one that cannot be packaged.")
+    hold = _action("hold", "Place a legal hold, which stops any purge. It needs a note.")
+    release_hold = _action("release-hold", "Lift the legal hold (admin). It needs a note.")
+    purge = _action("purge", "Delete its evidence and package for good (admin). It needs a note.")
+    check_integrity = operation(
+        "check-integrity",
+        integrity.request_check,
+        "Hash every stored file again. The result is a custody event.",
+    )
+    download = download_link(delivery.download)
+
     def with_related(self, rows: QuerySet[Collection]) -> QuerySet[Collection]:
         rows = rows.select_related("organization").defer("completeness_json")
         return rows.prefetch_related("endpoints", "recipients")
 
     def add(self, **fields: Any) -> Collection:
         return requesting.create(actor=self.user, **fields)
-
-    pause = _door("pause", "Stop fetching, and keep every checkpoint.", Pause)
-    resume = _door("resume", "Go on from the checkpoints, failed endpoints included.")
-    requeue = _door("requeue", "After an error, fetch again without a credential check.")
-    revalidate = _door("revalidate", "After an error, check the credentials and fetch again.")
-    review = _door("review", "Begin the review.")
-    sign_off = _door("sign-off", "Approve it and build the package. Gaps need a note.", SignOff)
-    reject = _door("reject", "Set this round aside. It needs a note.")
-    cancel = _door("cancel", "End it for good.")
-    repackage = _door("repackage", "Try a failed packaging again.", Repackage)
-    archive = _door("archive", "Set aside one that cannot be packaged.")
-    hold = _door("hold", "Place a legal hold, which stops any purge. It needs a note.")
-    release_hold = _door("release-hold", "Lift the legal hold (admin). It needs a note.")
-    purge = _door("purge", "Delete its evidence and package for good (admin). It needs a note.")
 
     @extend_schema(request=Sequel, responses={201: CollectionSerializer})
     @action(["post"], detail=True, url_path="collect-new")
@@ -135,12 +133,6 @@ class Collections(Creatable[Collection], Followable[Collection]):
             return self.show(sequel, status=201)
 
         return idempotency.once(request, follow)
-
-    @extend_schema(request=None)
-    @action(["post"], detail=True, url_path="check-integrity")
-    def check_integrity(self, request: Request, pk: str) -> Response:
-        """Hash every stored file again. The result is a custody event."""
-        return self.show(integrity.request_check(self.get_object(), actor=self.user))
 
     @extend_schema(responses=CustodySerializer(many=True), filters=False)
     @action(detail=True, pagination_class=OldestFirst, filter_backends=[])
@@ -155,9 +147,3 @@ class Collections(Creatable[Collection], Followable[Collection]):
     def receipt(self, request: Request, pk: str) -> HttpResponseBase:
         """A signed receipt of the chain of custody, with the delivery and downloads so far."""
         return attachment(*receipts.issue(self.get_object(), actor=self.user))
-
-    @extend_schema(responses={302: None})
-    @action(detail=True)
-    def download(self, request: Request, pk: str) -> HttpResponseBase:
-        """Redirects to a link to the package, which needs no token and lasts five minutes."""
-        return HttpResponseRedirect(delivery.download(self.get_object(), actor=self.user))

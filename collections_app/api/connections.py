@@ -2,26 +2,24 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django_filters import CharFilter
-from django_filters.filterset import FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
-from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from collections_app.models import Connection, Connector
 from collections_app.services import connections, connectors
-from core.api.base import Creatable, Followable, Input, Reference
+from core.api.base import Creatable, Followable, Input, Output, OwnedFilters, OwnedOutput, Reference
+from core.api.operations import operation
 from core.models import Organization
 
 
-class ConnectorSerializer(serializers.ModelSerializer[Connector]):
+class ConnectorSerializer(Output[Connector]):
     definition = serializers.SerializerMethodField()
 
     class Meta:
         model = Connector
         fields = ["id", "name", "title", "shipped", "definition", "created_at"]
-        read_only_fields = fields
 
     def get_definition(self, connector: Connector) -> dict[str, Any]:
         return connector.definition.model_dump(mode="json", exclude_defaults=True)
@@ -50,8 +48,7 @@ class Connectors(Creatable[Connector]):
         return self.show(connectors.change(self.get_object(), actor=self.user, **fields))
 
 
-class ConnectionSerializer(serializers.ModelSerializer[Connection]):
-    organization = serializers.CharField(source="organization.slug")
+class ConnectionSerializer(OwnedOutput[Connection]):
     connector = serializers.CharField(source="connector.name")
     has_secrets = serializers.BooleanField()
 
@@ -76,8 +73,7 @@ class NewConnection(ConnectionChange):
     settings = serializers.DictField(default=dict)
 
 
-class ConnectionFilters(FilterSet):
-    organization = CharFilter("organization__slug")
+class ConnectionFilters(OwnedFilters):
     connector = CharFilter("connector__name")
     name = CharFilter()
 
@@ -90,6 +86,17 @@ class Connections(Creatable[Connection], Followable[Connection]):
     creation = NewConnection
     filterset_class = ConnectionFilters
 
+    revoke = operation(
+        "revoke",
+        connections.revoke,
+        "Erase the secrets. A collection that is using them goes to `error`.",
+    )
+    test = operation(
+        "test",
+        connections.test,
+        "Try the credentials in the background. `test_status` has the result.",
+    )
+
     def with_related(self, rows: QuerySet[Connection]) -> QuerySet[Connection]:
         return rows.select_related("organization", "connector").defer("connector__definition_json")
 
@@ -101,15 +108,3 @@ class Connections(Creatable[Connection], Followable[Connection]):
         """Changing the settings erases the secrets, unless new ones come with them."""
         fields = self.read(ConnectionChange)
         return self.show(connections.change(self.get_object(), actor=self.user, **fields))
-
-    @extend_schema(request=None)
-    @action(detail=True, methods=["post"])
-    def revoke(self, request: Request, pk: str) -> Response:
-        """Erase the secrets. A collection that is using them goes to `error`."""
-        return self.show(connections.revoke(self.get_object(), actor=self.user))
-
-    @extend_schema(request=None)
-    @action(detail=True, methods=["post"])
-    def test(self, request: Request, pk: str) -> Response:
-        """Try the credentials in the background. `test_status` has the result."""
-        return self.show(connections.test(self.get_object(), actor=self.user))

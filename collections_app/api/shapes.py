@@ -11,6 +11,7 @@ from collections_app import completeness, gaps
 from collections_app.models import Collection, CustodyEvent, Endpoint, Status
 from collections_app.services import actions, retention
 from collections_app.times import rfc3339
+from core.api.base import OwnedOutput
 
 
 class WindowSerializer(serializers.Serializer[Any]):
@@ -54,8 +55,7 @@ class EndpointSerializer(serializers.Serializer[Endpoint]):
         }
 
 
-class CollectionSerializer(serializers.ModelSerializer[Collection]):
-    organization = serializers.CharField(source="organization.slug")
+class CollectionSerializer(OwnedOutput[Collection]):
     connector = serializers.CharField(source="definition.name")
     recipients: Any = serializers.StringRelatedField(many=True)
     actions = serializers.SerializerMethodField(help_text="What your role can do now.")

@@ -15,33 +15,20 @@ from collections_app.models import Connection, Connector
 from collections_app.services import connections
 from core import access
 from core.errors import Invalid, Refusal
-from core.forms import posted
+from core.forms import FirstStep, posted
 from core.models import Organization, User
 
 
-class ProviderForm(forms.Form):
-    """A first step, which lives in the query string so that other pages can link past it."""
-
-    organization = forms.ModelChoiceField[Organization](
-        None, label="Organisation", to_field_name="slug", empty_label="Choose…"
-    )
+class ProviderForm(FirstStep):
     connector = forms.ModelChoiceField[Connector](
         None, label="Provider", to_field_name="name", widget=forms.RadioSelect
     )
 
     def __init__(self, request: HttpRequest) -> None:
-        user, given = access.user_of(request), request.GET.dict()
-        organizations = access.visible(Organization, user)
-        if only := len(some := organizations[:2]) == 1:
-            given["organization"] = some[0].slug
-        is_answered = given.keys() >= {"organization", "connector"}
-        super().__init__(given if is_answered else None, initial=given)
-        fields: dict[str, Any] = self.fields
-        fields["organization"].queryset = organizations
-        fields["connector"].queryset = access.visible(Connector, user)
-        fields["connector"].label_from_instance = _with_endpoints
-        if only:
-            fields["organization"].widget = forms.HiddenInput()
+        super().__init__(request)
+        field: Any = self.fields["connector"]
+        field.queryset = access.visible(Connector, access.user_of(request))
+        field.label_from_instance = _with_endpoints
 
 
 def _with_endpoints(connector: Connector) -> str:

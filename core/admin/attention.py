@@ -1,19 +1,22 @@
 """The lists on the admin's home page. Each app says which of its things belong in which."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from django.db.models import QuerySet
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
 
-from core.admin.base import url_of
-from core.models import Entity, Owned
+from core.admin.base import list_url, url_of
+from core.models import Entity
 
 MOST_SHOWN = 5  # of one kind of thing in one list
 
-T = TypeVar("T", bound=Owned)
+E = TypeVar("E", bound=Entity)
+Describe = Callable[[E], tuple[str, datetime]]  # why it is here, and since when
 
 
 class Need(StrEnum):
@@ -46,15 +49,36 @@ class Matters:
     list_url: str
 
 
+class NeedFilter(admin.SimpleListFilter):
+    """The rest of a list on the home page. The admin's `needs` gives each one's condition."""
+
+    title = parameter_name = "need"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        needs: Mapping[Need, Q] = model_admin.needs()
+        self.conditions = {need.name.lower(): condition for need, condition in needs.items()}
+        return [(need.name.lower(), need.partition(",")[0]) for need in needs]
+
+    def queryset(self, request: HttpRequest, rows: QuerySet[E]) -> QuerySet[E]:
+        return rows.filter(self.conditions.get(self.value() or "", Q()))
+
+
+def by_need(
+    rows: QuerySet[E, Any], needs: Mapping[Need, Q], describe: Describe[E], *, order: str
+) -> Iterator[Matters]:
+    """The latest failures, and of the others those that have waited longest."""
+    for need, condition in needs.items():
+        chosen = rows.filter(condition).select_related("organization")
+        chosen = chosen.order_by(f"-{order}" if need == Need.FAILED else order)
+        yield matters(need, chosen, describe, query={"need": need.name.lower()})
+
+
 def matters(
-    need: Need,
-    rows: QuerySet[T, Any],
-    describe: Callable[[T], tuple[str, datetime]],
-    *,
-    list_url: str,
+    need: Need, rows: QuerySet[E, Any], describe: Describe[E], *, query: Mapping[str, str]
 ) -> Matters:
-    """The first of `rows`. `describe` says why one is here, and since when."""
-    first = list(rows.select_related("organization")[:MOST_SHOWN])
+    """The first of `rows`. `query` narrows the admin's list to all of them."""
+    first = list(rows[:MOST_SHOWN])
     total = rows.count() if len(first) == MOST_SHOWN else len(first)
     shown = [Matter(row, url_of(row), *describe(row)) for row in first]
-    return Matters(need, shown, total, str(rows.model._meta.verbose_name_plural), list_url)
+    noun = str(rows.model._meta.verbose_name_plural)
+    return Matters(need, shown, total, noun, list_url(rows.model, **query))

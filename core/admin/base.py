@@ -1,6 +1,6 @@
 """What every admin page stands on: Django's lists, with pages and forms that call services."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Generic, TypeVar
 
 from django import forms
@@ -17,7 +17,7 @@ from unfold.admin import ModelAdmin
 
 from core import access
 from core.errors import Forbidden, NotFound, Refusal
-from core.forms import submit
+from core.forms import Confirmation, submit
 from core.models import Entity, Organization
 from core.templatetags.bailee import when
 
@@ -28,6 +28,11 @@ View = TypeVar("View", bound=Callable[..., HttpResponse])
 def url_of(entity: Entity, page: str = "change", *args: object) -> str:
     name = f"admin:{entity._meta.app_label}_{entity._meta.model_name}_{page}"
     return reverse(name, args=[entity.pk, *args])
+
+
+def list_url(model: type[Entity], **query: str) -> str:
+    name = f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist"
+    return reverse(name, query=query)
 
 
 def link_to(entity: Entity) -> str:
@@ -42,6 +47,22 @@ def page(route: str, *, post_only: bool = False) -> Callable[[View], View]:
         return method
 
     return mark
+
+
+def bulk(label: str, service: Callable[..., object], *, done: str, **arguments: object) -> Any:
+    """An action on the rows that are ticked in a list. It reports each row's outcome."""
+
+    @admin.action(description=label)
+    def act(model_admin: object, request: HttpRequest, rows: QuerySet[Entity]) -> None:
+        for row in rows:
+            try:
+                service(row, actor=access.user_of(request), **arguments)
+            except Refusal as error:
+                messages.error(request, f"{row}: {error}")
+            else:
+                messages.success(request, f"{row}: {done}.")
+
+    return act
 
 
 class OrganizationFilter(admin.RelatedFieldListFilter):
@@ -103,25 +124,22 @@ class Admin(ModelAdmin, Generic[E]):
         words = {"title": title, "button": button, "form": form}
         return self.render(request, template, entity, {**words, **(context or {})})
 
-    def attempt(self, request: HttpRequest, entity: E, act: Callable[[], object]) -> HttpResponse:
-        """Do what a button asks and return to the object's page, with the cause if refused."""
+    def attempt(
+        self,
+        request: HttpRequest,
+        entity: E,
+        service: Callable[..., object],
+        *,
+        then: str = "change",
+        **arguments: object,
+    ) -> HttpResponse:
+        """Do what a button asks. Go to the object or its successor, with the cause if refused."""
         try:
-            act()
+            result = service(entity, actor=access.user_of(request), **arguments)
         except Refusal as error:
             messages.error(request, str(error))
-        return redirect(url_of(entity))
-
-    def for_each(
-        self, request: HttpRequest, rows: Iterable[E], act: Callable[[E], object], *, done: str
-    ) -> None:
-        """A bulk action, which reports each row's outcome."""
-        for row in rows:
-            try:
-                act(row)
-            except Refusal as error:
-                messages.error(request, f"{row}: {error}")
-            else:
-                messages.success(request, f"{row}: {done}.")
+            result = entity
+        return redirect(url_of(result if isinstance(result, type(entity)) else entity, then))
 
     @admin.display(ordering="created_at")
     def created(self, entity: E) -> str:
@@ -174,3 +192,19 @@ class Admin(ModelAdmin, Generic[E]):
             return method(request, access.get(self.model, access.user_of(request), pk=pk), **parts)
 
         return view
+
+
+class Removable(Admin[E]):
+    """Adds a page that asks before it calls `remover`."""
+
+    remover: Callable[..., None]
+    removal: str  # what removing it does
+
+    @page("remove/")
+    def remove(self, request: HttpRequest, entity: E) -> HttpResponse:
+        if request.method == "POST":
+            type(self).remover(entity, actor=access.user_of(request))
+            return redirect(list_url(self.model))
+        words = {"title": f"Remove {entity}?", "intro": self.removal, "button": "Remove"}
+        context = words | {"form": Confirmation(), "danger": True}
+        return self.render(request, "admin/bailee/form.html", entity, context)

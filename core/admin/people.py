@@ -9,8 +9,8 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from core import access, accounts, audit, tokens
-from core.admin.base import Admin, OrganizationFilter, page
-from core.forms import posted, submit
+from core.admin.base import Admin, OrganizationFilter, bulk, page
+from core.forms import Confirmation, posted, submit
 from core.models import ApiToken, Organization, User
 from core.roles import ADMINS, STAFF, Role
 from core.sign_in.portal import TokenForm
@@ -58,7 +58,7 @@ class OrganizationAdmin(Admin[Organization]):
             title=entity.name,
             button="Save",
             entity=entity,
-            context={"history": audit.history(entity)},
+            context={"history": audit.recent(entity)},
         )
 
 
@@ -117,7 +117,7 @@ class UserAdmin(Admin[User]):
             button="Save",
             entity=entity,
             template="admin/core/user.html",
-            context={"history": audit.history(entity).reverse()[:50]},
+            context={"history": audit.recent(entity)},
         )
 
     @page("reset/")
@@ -139,7 +139,7 @@ class UserAdmin(Admin[User]):
         )
         return self.form_page(
             request,
-            forms.Form(**posted(request)),
+            Confirmation(**posted(request)),
             reset_and_tell,
             title=f"Reset the sign-in of {user}",
             button="Reset",
@@ -171,6 +171,8 @@ class TokenAdmin(Admin[ApiToken]):
     list_display = ["__str__", "scope", "created", "last_used", "expires", "revoked"]
     list_select_related = ["user"]
     search_fields = ["name", "user__email"]
+
+    revoke = bulk("Revoke", tokens.revoke, done="revoked")
     actions = ["revoke"]
 
     def add(self, request: HttpRequest) -> HttpResponse:
@@ -183,11 +185,6 @@ class TokenAdmin(Admin[ApiToken]):
         if secret := submit(form, partial(tokens.create, actor=actor)):
             context = {"title": "Your new API token", "secret": secret}
         return self.render(request, "admin/bailee/form.html", None, context)
-
-    @admin.action(description="Revoke")
-    def revoke(self, request: HttpRequest, rows: QuerySet[ApiToken]) -> None:
-        act = partial(tokens.revoke, actor=access.user_of(request))
-        self.for_each(request, rows, act, done="revoked")
 
     @admin.display(ordering="last_used_at")
     def last_used(self, token: ApiToken) -> str:

@@ -4,12 +4,10 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 
 from core import access, audit
-from core.admin.base import Admin, OrganizationFilter, link_to, page, url_of
+from core.admin.base import Admin, OrganizationFilter, Removable, bulk, link_to, page, url_of
 from core.forms import posted, submit
 from core.models import Delivery, Organization, Webhook
 from core.roles import ADMINS
@@ -33,8 +31,9 @@ class WebhookForm(forms.Form):
 
 
 @admin.register(Webhook)
-class WebhookAdmin(Admin[Webhook]):
-    adders = ADMINS
+class WebhookAdmin(Removable[Webhook]):
+    adders, remover = ADMINS, services.remove
+    removal = "Its secret and its log go with it, and messages that wait are not sent."
     list_display = ["__str__", "organization", "chosen_events", "is_active", "created"]
     list_filter = ["is_active", ("organization", OrganizationFilter)]
     list_select_related = ["organization"]
@@ -59,37 +58,22 @@ class WebhookAdmin(Admin[Webhook]):
             context={
                 "deliveries": entity.deliveries.order_by("-created_at")[:10],
                 "failed": entity.deliveries.filter(status=Delivery.Status.FAILED).count(),
-                "history": audit.history(entity).reverse()[:10],
+                "history": audit.recent(entity),
             },
         )
 
     @page("test/", post_only=True)
     def test(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
-        act = partial(services.send_test, webhook, actor=access.user_of(request))
-        return self.attempt(request, webhook, act)
+        return self.attempt(request, webhook, services.send_test)
 
     @page("replay/", post_only=True)
     def replay(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
-        act = partial(services.replay_failed, webhook, actor=access.user_of(request))
-        return self.attempt(request, webhook, act)
+        return self.attempt(request, webhook, services.replay_failed)
 
     @page("secret/", post_only=True)
     def secret(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
         secret = services.replace_secret(webhook, actor=access.user_of(request))
         return self._show_secret(request, webhook, secret)
-
-    @page("remove/")
-    def remove(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
-        if request.method == "POST":
-            services.remove(webhook, actor=access.user_of(request))
-            return redirect("admin:core_webhook_changelist")
-        context = {
-            "title": f"Remove {webhook}?",
-            "intro": "Its secret and its log go with it, and messages that wait are not sent.",
-            "form": forms.Form(),
-            "button": "Remove",
-        }
-        return self.render(request, "admin/bailee/form.html", webhook, context)
 
     @admin.display(description="events")
     def chosen_events(self, webhook: Webhook) -> str:
@@ -106,6 +90,8 @@ class DeliveryAdmin(Admin[Delivery]):
     list_filter = ["status", "event"]
     list_select_related = ["webhook"]
     search_fields = ["id", "subject", "error"]
+
+    replay_all = bulk("Replay", services.replay, done="queued again")
     actions = ["replay_all"]
 
     def detail(self, request: HttpRequest, entity: Delivery) -> HttpResponse:
@@ -124,13 +110,7 @@ class DeliveryAdmin(Admin[Delivery]):
 
     @page("replay/", post_only=True)
     def replay(self, request: HttpRequest, delivery: Delivery) -> HttpResponse:
-        act = partial(services.replay, delivery, actor=access.user_of(request))
-        return self.attempt(request, delivery, act)
-
-    @admin.action(description="Replay")
-    def replay_all(self, request: HttpRequest, rows: QuerySet[Delivery]) -> None:
-        act = partial(services.replay, actor=access.user_of(request))
-        self.for_each(request, rows, act, done="queued again")
+        return self.attempt(request, delivery, services.replay)
 
     @admin.display(ordering="status")
     def outcome(self, delivery: Delivery) -> str:

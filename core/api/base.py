@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
 from django.contrib.auth import get_user
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpResponseBase
+from django_filters.filters import CharFilter
+from django_filters.rest_framework.filterset import FilterSet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import mixins, serializers, viewsets
@@ -17,20 +19,48 @@ from rest_framework.response import Response
 from core import access, streams, tokens
 from core.api import idempotency
 from core.errors import NotFound, Refusal
-from core.models import ApiToken, Entity, User
+from core.models import ApiToken, Entity, Owned, User
 from core.roles import SYSTEM
 
 E = TypeVar("E", bound=Entity)
+M = TypeVar("M", bound=Model)
 
 
 class Input(serializers.Serializer[Any]):
     """A request's body. A misspelt field is refused, since ignoring it would change the meaning."""
+
+    @classmethod
+    def read(cls, data: Any, request: Request) -> dict[str, Any]:
+        given = cls(data=data, context={"request": request})
+        given.is_valid(raise_exception=True)
+        return dict(given.validated_data)
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping) and (unknown := sorted(set(data) - set(self.fields))):
             message = f"There is no such field. The fields are: {', '.join(self.fields)}."
             raise serializers.ValidationError(dict.fromkeys(unknown, message))
         return super().to_internal_value(data)
+
+
+class Output(serializers.ModelSerializer[M]):
+    # All read-only. A docstring here would describe every subclass in the schema.
+
+    def get_extra_kwargs(self) -> dict[str, Any]:
+        return {name: {"read_only": True} for name in self.Meta.fields}
+
+    def get_fields(self) -> dict[str, Any]:
+        fields = super().get_fields()
+        for field in fields.values():
+            field.read_only, field.required = True, False
+        return fields
+
+
+class OwnedOutput(Output[E]):
+    organization = serializers.CharField(source="organization.slug")
+
+
+class OwnedFilters(FilterSet):
+    organization = CharFilter("organization__slug")
 
 
 class Reference(serializers.CharField):
@@ -67,16 +97,17 @@ class Resource(
 
     def with_related(self, rows: QuerySet[E]) -> QuerySet[E]:
         """Load in bulk what the serializer reads, so that a list's queries do not grow."""
-        return rows
+        return rows.select_related("organization") if issubclass(self.model, Owned) else rows
 
     def get_object(self) -> E:
         lookup = {self.lookup_field: self.kwargs[self.lookup_field]}
         return access.get(self.model, self.user, **lookup)
 
     def read(self, shape: type[Input]) -> dict[str, Any]:
-        body = shape(data=self.request.data, context=self.get_serializer_context())
-        body.is_valid(raise_exception=True)
-        return dict(body.validated_data)
+        return shape.read(self.request.data, self.request)
+
+    def read_query(self, shape: type[Input]) -> dict[str, Any]:
+        return shape.read(self.request.query_params, self.request)
 
     def show(self, entity: E, *, status: int = 200) -> Response:
         return Response(self.represent(entity), status=status)

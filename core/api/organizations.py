@@ -3,15 +3,14 @@ from typing import Any
 from rest_framework import serializers
 
 from core import accounts
-from core.api.base import Creatable, Input
+from core.api.base import Creatable, Input, Output
 from core.models import Organization
 
 
-class OrganizationSerializer(serializers.ModelSerializer[Organization]):
+class OrganizationSerializer(Output[Organization]):
     class Meta:
         model = Organization
         fields = ["id", "slug", "name", "needs_second_analyst", "needs_mfa", "created_at"]
-        read_only_fields = fields
 
 
 class NewOrganization(Input):

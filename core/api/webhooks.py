@@ -1,10 +1,7 @@
 import json
 from typing import Any
 
-from django.db.models import QuerySet
-from django_filters.filters import CharFilter
 from django_filters.rest_framework.filters import BooleanFilter
-from django_filters.rest_framework.filterset import FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -13,7 +10,8 @@ from rest_framework.response import Response
 
 from core import access
 from core.api import idempotency
-from core.api.base import Input, Reference, Resource
+from core.api.base import Input, Output, OwnedFilters, OwnedOutput, Reference, Resource
+from core.api.operations import operation
 from core.models import Delivery, Organization, Webhook
 from core.roles import ADMINS
 from core.webhooks import services
@@ -24,18 +22,16 @@ def _events(**options: Any) -> serializers.ListField:
     return serializers.ListField(child=serializers.CharField(), help_text=help_text, **options)
 
 
-class WebhookSerializer(serializers.ModelSerializer[Webhook]):
-    organization = serializers.CharField(source="organization.slug", read_only=True)
-    events = _events(read_only=True)
+class WebhookSerializer(OwnedOutput[Webhook]):
+    events = _events()
 
     class Meta:
         model = Webhook
         fields = ["id", "organization", "url", "events", "is_active", "created_at"]
-        read_only_fields = fields
 
 
 class WebhookWithSecret(WebhookSerializer):
-    secret = serializers.CharField(read_only=True, help_text="It is not shown again.")
+    secret = serializers.CharField(help_text="It is not shown again.")
 
     class Meta(WebhookSerializer.Meta):
         fields = [*WebhookSerializer.Meta.fields, "secret"]
@@ -60,9 +56,9 @@ class DeliveryAttempt(serializers.Serializer[Any]):
     error = serializers.CharField(allow_blank=True)
 
 
-class DeliverySerializer(serializers.ModelSerializer[Delivery]):
+class DeliverySerializer(Output[Delivery]):
     message = serializers.SerializerMethodField()
-    attempts = DeliveryAttempt(many=True, read_only=True)
+    attempts = DeliveryAttempt(many=True)
 
     class Meta:
         model = Delivery
@@ -70,14 +66,12 @@ class DeliverySerializer(serializers.ModelSerializer[Delivery]):
             *("id", "webhook", "event", "subject", "message"),
             *("status", "error", "attempts", "created_at"),
         ]
-        read_only_fields = fields
 
     def get_message(self, delivery: Delivery) -> dict[str, Any]:
         return dict(json.loads(delivery.body))
 
 
-class WebhookFilters(FilterSet):
-    organization = CharFilter("organization__slug")
+class WebhookFilters(OwnedFilters):
     is_active = BooleanFilter()
 
 
@@ -88,8 +82,7 @@ class Webhooks(Resource[Webhook]):
     serializer_class = WebhookSerializer
     filterset_class = WebhookFilters
 
-    def with_related(self, rows: QuerySet[Webhook]) -> QuerySet[Webhook]:
-        return rows.select_related("organization")
+    replay = operation("replay", services.replay_failed, "Send every failed delivery again.")
 
     @extend_schema(request=NewWebhook, responses={201: WebhookWithSecret})
     def create(self, request: Request) -> Response:
@@ -124,12 +117,6 @@ class Webhooks(Resource[Webhook]):
         """Send a `webhook.test` message."""
         return self.show(services.send_test(self.get_object(), actor=self.user).webhook)
 
-    @extend_schema(request=None)
-    @action(detail=True, methods=["post"])
-    def replay(self, request: Request, pk: str) -> Response:
-        """Send every failed delivery again."""
-        return self.show(services.replay_failed(self.get_object(), actor=self.user))
-
 
 class Deliveries(Resource[Delivery]):
     """What webhooks were sent in the last 30 days, with each attempt. For admins."""
@@ -138,8 +125,4 @@ class Deliveries(Resource[Delivery]):
     serializer_class = DeliverySerializer
     filterset_fields = ["webhook", "event", "subject", "status"]
 
-    @extend_schema(request=None)
-    @action(detail=True, methods=["post"])
-    def replay(self, request: Request, pk: str) -> Response:
-        """Send it again, with the same id and body."""
-        return self.show(services.replay(self.get_object(), actor=self.user))
+    replay = operation("replay", services.replay, "Send it again, with the same id and body.")

@@ -1,5 +1,6 @@
 """What the apps register: kinds of work, and duties for the tick."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -8,6 +9,8 @@ from django.conf import settings
 
 if TYPE_CHECKING:
     from core.work.lease import Lease
+
+logger = logging.getLogger(__name__)
 
 Job = Callable[["Lease"], None]
 GiveUp = Callable[["Lease", str], None]
@@ -54,6 +57,12 @@ def kind(
         return job
 
     return register
+
+
+def log_and_drop(lease: "Lease", reason: str) -> None:
+    """The `give_up` of work that has no subject to fail."""
+    logger.error("%s %s was given up: %s", lease.kind, lease.subject, reason)
+    lease.finish()
 
 
 def duty(*, every: float = 0) -> Callable[[Callable[[], None]], Callable[[], None]]:

@@ -134,7 +134,7 @@ class ReportTypeAdmin(Admin[ReportType]):
             button="Save",
             entity=entity,
             template="admin/reports/type_form.html",
-            context={"source": sources.named(entity.source), "history": audit.history(entity)},
+            context={"source": sources.named(entity.source), "history": audit.recent(entity)},
         )
 
     def _change(self, request: HttpRequest, entity: ReportType, **fields: Any) -> ReportType:

@@ -1,16 +1,14 @@
-from functools import partial
-
 from django.contrib import admin
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from core import access, audit
-from core.admin.base import Admin, OrganizationFilter, page, url_of
-from core.errors import Refusal
+from core.admin.attention import NeedFilter
+from core.admin.base import Admin, OrganizationFilter, bulk, page
 from core.roles import ADMINS, STAFF
 from core.templatetags.bailee import badge
 from reports import services
+from reports.admin import attention
 from reports.forms import ChoiceForm
 from reports.models import Report, Status
 
@@ -19,9 +17,12 @@ from reports.models import Report, Status
 class ReportAdmin(Admin[Report]):
     adders = STAFF
     list_display = ["title", "organization", "format", "state", "pages", "row_count", "created"]
-    list_filter = ["status", "type", "format", ("organization", OrganizationFilter)]
+    list_filter = [NeedFilter, "status", "type", "format", ("organization", OrganizationFilter)]
     list_select_related = ["organization"]
     search_fields = ["title", "error_message"]
+
+    needs = staticmethod(attention.needs)
+    requeue_all = bulk("Re-queue", services.requeue, done="re-queued")
     actions = ["requeue_all"]
 
     def add(self, request: HttpRequest) -> HttpResponse:
@@ -38,7 +39,7 @@ class ReportAdmin(Admin[Report]):
         context = {
             "report": entity,
             "cause": entity.error_message,
-            "history": audit.history(entity),
+            "history": audit.recent(entity),
             "retries": entity.retries.order_by("created_at"),
             "can_stop": entity.status == Status.RUNNING and access.user_of(request).role in ADMINS,
         }
@@ -51,22 +52,11 @@ class ReportAdmin(Admin[Report]):
     @page("again/", post_only=True)
     def again(self, request: HttpRequest, report: Report) -> HttpResponse:
         ask = services.requeue if report.status == Status.FAIL else services.request_again
-        try:
-            report = ask(report, actor=access.user_of(request))
-        except Refusal as error:
-            self.message_user(request, str(error), "error")
-        return redirect(url_of(report))
+        return self.attempt(request, report, ask)
 
     @page("stop/", post_only=True)
     def stop(self, request: HttpRequest, report: Report) -> HttpResponse:
-        actor = access.user_of(request)
-        stop = partial(services.fail, report, actor=actor, message="An admin stopped it.")
-        return self.attempt(request, report, stop)
-
-    @admin.action(description="Re-queue")
-    def requeue_all(self, request: HttpRequest, rows: QuerySet[Report]) -> None:
-        requeue = partial(services.requeue, actor=access.user_of(request))
-        self.for_each(request, rows, requeue, done="re-queued")
+        return self.attempt(request, report, services.fail, message="An admin stopped it.")
 
     @admin.display(description="status", ordering="status")
     def state(self, report: Report) -> str:

@@ -6,7 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from core import access
-from core.api.base import Creatable, Input
+from core.api.base import Creatable, Input, Output
 from core.roles import ADMINS
 from reports import services
 from reports.models import ReportType
@@ -19,9 +19,9 @@ def _objects(help_text: str, **options: Any) -> serializers.ListField:
     return serializers.ListField(child=serializers.DictField(), help_text=help_text, **options)
 
 
-class ReportTypeSerializer(serializers.ModelSerializer[ReportType]):
-    columns = _objects(COLUMNS, read_only=True)
-    params = _objects(PARAMS, read_only=True)
+class ReportTypeSerializer(Output[ReportType]):
+    columns = _objects(COLUMNS)
+    params = _objects(PARAMS)
     query = serializers.SerializerMethodField(help_text="Shown to admins only.")
 
     class Meta:
@@ -31,7 +31,6 @@ class ReportTypeSerializer(serializers.ModelSerializer[ReportType]):
             *("params", "columns", "staff_only", "is_active"),
             *("ttl_seconds", "cache_seconds", "keep_days", "query", "query_seconds", "created_at"),
         ]
-        read_only_fields = fields
 
     def get_query(self, report_type: ReportType) -> str | None:
         return report_type.query if self.context["request"].user.role in ADMINS else None

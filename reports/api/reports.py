@@ -1,9 +1,7 @@
 from itertools import islice
 
 from django.db.models import QuerySet
-from django.http import HttpResponseRedirect
 from django_filters.filters import CharFilter
-from django_filters.filterset import FilterSet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
@@ -12,7 +10,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from core.api import idempotency
-from core.api.base import Followable, Input, Reference
+from core.api.base import Followable, Input, OwnedFilters, OwnedOutput, Reference
+from core.api.operations import download_link, operation
 from core.errors import Invalid
 from core.models import Organization
 from reports import services
@@ -21,19 +20,18 @@ from reports.models import Format, Report, ReportType
 MOST_MISSING_LISTED = 1000
 
 
-class ReportSerializer(serializers.ModelSerializer[Report]):
-    organization = serializers.CharField(source="organization.slug", read_only=True)
-    type = serializers.CharField(source="type.name", read_only=True)
-    params = serializers.DictField(read_only=True)
+class ReportSerializer(OwnedOutput[Report]):
+    type = serializers.CharField(source="type.name")
+    params = serializers.DictField()
     error_message = serializers.SerializerMethodField()
     pages_received = serializers.SerializerMethodField()
     missing_pages = serializers.SerializerMethodField(
         help_text=f"The first {MOST_MISSING_LISTED:,}."
     )
     notices = serializers.ListField(
-        child=serializers.CharField(), read_only=True, help_text="Such as a collection's gaps."
+        child=serializers.CharField(), help_text="Such as a collection's gaps."
     )
-    expired = serializers.BooleanField(source="has_expired", read_only=True)
+    expired = serializers.BooleanField(source="has_expired")
 
     class Meta:
         model = Report
@@ -43,7 +41,6 @@ class ReportSerializer(serializers.ModelSerializer[Report]):
             *("deadline", "rows", "size", "sha256", "notices", "retry_of"),
             *("created_at", "finished_at", "expires_at", "expired"),
         ]
-        read_only_fields = fields
 
     def get_error_message(self, report: Report) -> str:
         return report.cause_for(self.context["request"].user)
@@ -71,8 +68,7 @@ class ReportFailure(Input):
     message = serializers.CharField()
 
 
-class ReportFilter(FilterSet):
-    organization = CharFilter("organization__slug")
+class ReportFilters(OwnedFilters):
     type = CharFilter("type__name")
     source = CharFilter("type__source")
 
@@ -86,7 +82,18 @@ class Reports(Followable[Report]):
 
     model = Report
     serializer_class = ReportSerializer
-    filterset_class = ReportFilter
+    filterset_class = ReportFilters
+
+    fail = operation(
+        "fail",
+        services.fail,
+        "The producer cannot deliver. Whoever asked for the report reads the message.",
+        ReportFailure,
+    )
+    requeue = operation(
+        "requeue", services.requeue, "Try a failed report again. The answer is the new report."
+    )
+    download = download_link(services.download)
 
     def with_related(self, rows: QuerySet[Report]) -> QuerySet[Report]:
         return rows.select_related("organization", "type")
@@ -111,32 +118,9 @@ class Reports(Followable[Report]):
     @action(detail=True, methods=["put"], url_path=r"chunks/(?P<page>-?[0-9]{1,18})")
     def chunk(self, request: Request, pk: str, page: str) -> Response:
         """Send a page of rows. Pages count from 1, and can come in any order, side by side."""
-        report = self.get_object()
-        query = ChunkQuery(data=request.query_params)
-        query.is_valid(raise_exception=True)
+        report, query = self.get_object(), self.read_query(ChunkQuery)
         if request.headers.get("Content-Encoding", "identity") != "identity":
             raise Invalid({"chunk": "Send it uncompressed, with no Content-Encoding."})
         body = request._request  # DRF's own stream is empty without a Content-Length
-        report = services.put_chunk(
-            report, actor=self.user, page=int(page), body=body, **query.validated_data
-        )
+        report = services.put_chunk(report, actor=self.user, page=int(page), body=body, **query)
         return self.show(report)
-
-    @extend_schema(request=ReportFailure)
-    @action(detail=True, methods=["post"])
-    def fail(self, request: Request, pk: str) -> Response:
-        """The producer cannot deliver. Whoever asked for the report reads the message."""
-        report = self.get_object()
-        return self.show(services.fail(report, actor=self.user, **self.read(ReportFailure)))
-
-    @extend_schema(request=None)
-    @action(detail=True, methods=["post"])
-    def requeue(self, request: Request, pk: str) -> Response:
-        """Try a failed report again. The answer is the new report."""
-        return self.show(services.requeue(self.get_object(), actor=self.user))
-
-    @extend_schema(responses={302: None})
-    @action(detail=True)
-    def download(self, request: Request, pk: str) -> HttpResponseRedirect:
-        """Redirects to a short-lived link. 410 once the file has expired."""
-        return HttpResponseRedirect(services.download(self.get_object(), actor=self.user))

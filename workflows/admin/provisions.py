@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,7 +9,7 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import filesizeformat
 
 from core import access, audit
-from core.admin.base import Admin, OrganizationFilter, page
+from core.admin.base import OrganizationFilter, Removable, page
 from core.forms import posted, submit
 from core.models import Actor, Entity, Organization
 from core.roles import ADMINS, STAFF
@@ -73,29 +72,16 @@ class UrlTaskForm(UrlForm):
     field_order = ["name", "url"]
 
 
-class Removable(Admin[E]):
+class Provision(Removable[E]):
     """A thing with one page, of its facts and perhaps a form, from which it can be removed."""
 
-    removal: str  # what removing it does
-    remover: Callable[..., None]
-
     def show(self, request: HttpRequest, entity: E, **context: Any) -> HttpResponse:
-        context |= {"history": list(audit.history(entity).reverse()[:10])[::-1]}
+        context |= {"history": audit.recent(entity)}
         return self.render(request, "admin/workflows/provision.html", entity, context)
-
-    @page("remove/")
-    def remove(self, request: HttpRequest, entity: E) -> HttpResponse:
-        if request.method == "POST":
-            type(self).remover(entity, actor=access.user_of(request))
-            return redirect(f"admin:workflows_{self.opts.model_name}_changelist")
-        words = {"title": f"Remove {entity}?", "intro": self.removal, "button": "Remove"}
-        return self.render(
-            request, "admin/bailee/form.html", entity, words | {"form": forms.Form()}
-        )
 
 
 @admin.register(Secret)
-class SecretAdmin(Removable[Secret]):
+class SecretAdmin(Provision[Secret]):
     adders, remover = STAFF, secrets.delete
     removal = "Tasks that read it will fail."
     list_display = ["name", "organization", "created"]
@@ -118,7 +104,7 @@ class SecretAdmin(Removable[Secret]):
 
 
 @admin.register(File)
-class FileAdmin(Removable[File]):
+class FileAdmin(Provision[File]):
     adders, remover = STAFF, files.delete
     removal = "Tasks will no longer find it."
     list_display = ["path", "organization", "length", "created"]
@@ -153,7 +139,7 @@ class FileAdmin(Removable[File]):
 
 
 @admin.register(UrlTask)
-class UrlTaskAdmin(Removable[UrlTask]):
+class UrlTaskAdmin(Provision[UrlTask]):
     adders, remover = ADMINS, catalogue.unmap_task
     removal = "Workers that name it will fail. Mapping it again gives it a new secret."
     list_display = ["name", "url", "created"]
@@ -175,7 +161,7 @@ class UrlTaskAdmin(Removable[UrlTask]):
 
 
 @admin.register(FileProblem)
-class FileProblemAdmin(Removable[FileProblem]):
+class FileProblemAdmin(Provision[FileProblem]):
     remover = problems.dismiss
     removal = "Only this notice goes. What was set aside stays in the folder."
     list_display = ["path", "cause", "created"]

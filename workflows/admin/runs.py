@@ -5,14 +5,13 @@ from uuid import UUID
 
 from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 
 from collections_app.models import Collection
 from core import access, audit
-from core.admin.base import Admin, OrganizationFilter, link_to, page, url_of
-from core.errors import Invalid, NotFound, Refusal
+from core.admin.attention import NeedFilter
+from core.admin.base import Admin, OrganizationFilter, bulk, link_to, page, url_of
+from core.errors import Invalid, NotFound
 from core.models import User
 from reports.models import Report
 from workflows import standing
@@ -52,9 +51,14 @@ class ItemSearch(forms.Form):
 @admin.register(Run)
 class RunAdmin(Admin[Run]):
     list_display = ["name", "organization", "state", "origin", "created"]
-    list_filter = [attention.NeedFilter, "status", ("organization", OrganizationFilter)]
+    list_filter = [NeedFilter, "status", ("organization", OrganizationFilter)]
     list_select_related = ["organization", "started_by"]
     search_fields = ["name", "file_name"]
+
+    needs = staticmethod(attention.needs)
+    pause_all = bulk("Pause", actions.perform, action="pause", done="paused")
+    resume_all = bulk("Resume", actions.perform, action="resume", done="resumed")
+    restart_all = bulk("Restart what failed", actions.perform, action="restart", done="restarted")
     actions = ["pause_all", "resume_all", "restart_all"]
 
     def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
@@ -81,7 +85,7 @@ class RunAdmin(Admin[Run]):
             "ahead": ahead.first() if entity.status == RunStatus.TO_DO else None,
             "facts": [fact for fact in facts if fact[1]],
             "children": entity.children.order_by("created_at")[:20],
-            "history": reversed(audit.history(entity).reverse()[:30]),
+            "history": audit.recent(entity),
         }
         return self._render(request, "run", entity, context)
 
@@ -129,12 +133,8 @@ class RunAdmin(Admin[Run]):
             raise NotFound("There is no such action.")
         aim = _cleaned(AimForm(request.GET))
         if request.method == "POST":
-            try:
-                note = _cleaned(NoteForm(request.POST))["note"]
-                actions.perform(run, action, actor=access.user_of(request), note=note, **aim)
-            except Refusal as error:
-                self.message_user(request, str(error), "error")
-            return redirect(url_of(run))
+            note = _cleaned(NoteForm(request.POST))["note"]
+            return self.attempt(request, run, actions.perform, action=action, note=note, **aim)
         worker, item = actions.aim(run, aim["worker"], aim["item"])
         target = f"the item {item} of {worker}" if item else worker or run
         verb = "Redo from" if action == "redo" and worker else action.capitalize()
@@ -145,18 +145,6 @@ class RunAdmin(Admin[Run]):
             "button": "Cancel the run" if action == "cancel" else action.capitalize(),
         }
         return self.render(request, "admin/bailee/form.html", run, context)
-
-    @admin.action(description="Pause")
-    def pause_all(self, request: HttpRequest, rows: QuerySet[Run]) -> None:
-        self._for_each(request, rows, "pause", done="paused")
-
-    @admin.action(description="Resume")
-    def resume_all(self, request: HttpRequest, rows: QuerySet[Run]) -> None:
-        self._for_each(request, rows, "resume", done="resumed")
-
-    @admin.action(description="Restart what failed")
-    def restart_all(self, request: HttpRequest, rows: QuerySet[Run]) -> None:
-        self._for_each(request, rows, "restart", done="restarted")
 
     @admin.display(description="status", ordering="status")
     def state(self, run: Run) -> str:
@@ -169,10 +157,6 @@ class RunAdmin(Admin[Run]):
         if run.started_by:
             return str(run.started_by)
         return "Its schedule" if run.slot else "The system" if run.workflow_id else "A state file"
-
-    def _for_each(self, request: HttpRequest, rows: QuerySet[Run], action: str, done: str) -> None:
-        act = partial(actions.perform, action=action, actor=access.user_of(request))
-        self.for_each(request, rows, act, done=done)
 
     def _render(
         self, request: HttpRequest, name: str, run: Run, context: dict[str, Any]

@@ -1,15 +1,13 @@
 import json
-from functools import partial
 from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from core import access, audit
-from core.admin.base import Admin, OrganizationFilter, page, url_of
+from core.admin.base import Admin, OrganizationFilter, bulk, page, url_of
 from core.errors import Invalid
 from core.forms import posted
 from core.roles import STAFF
@@ -57,6 +55,9 @@ class WorkflowAdmin(Admin[Workflow]):
     list_filter = ["is_draft", "schedule_on", ("organization", OrganizationFilter)]
     list_select_related = ["organization"]
     search_fields = ["name"]
+
+    turn_on = bulk("Turn the schedule on", schedules.switch, on=True, done="its schedule is on")
+    turn_off = bulk("Turn the schedule off", schedules.switch, on=False, done="its schedule is off")
     actions = ["turn_on", "turn_off"]
 
     def add(self, request: HttpRequest) -> HttpResponse:
@@ -77,7 +78,7 @@ class WorkflowAdmin(Admin[Workflow]):
             "unmapped": catalogue.unmapped(definition),
             "asks_for_params": bool(checks.params_needed(definition)),
             "runs": entity.runs.order_by("-created_at")[:10],
-            "history": reversed(audit.history(entity).reverse()[:10]),
+            "history": audit.recent(entity),
         }
         return self.render(request, "admin/workflows/workflow.html", entity, context)
 
@@ -93,24 +94,12 @@ class WorkflowAdmin(Admin[Workflow]):
 
     @page("schedule/", post_only=True)
     def schedule(self, request: HttpRequest, workflow: Workflow) -> HttpResponse:
-        actor, on = access.user_of(request), request.POST.get("on") == "yes"
-        return self.attempt(
-            request, workflow, partial(schedules.switch, workflow, actor=actor, on=on)
-        )
+        on = request.POST.get("on") == "yes"
+        return self.attempt(request, workflow, schedules.switch, on=on)
 
     @page("export/")
     def export(self, request: HttpRequest, workflow: Workflow) -> HttpResponse:
         return download(json.loads(workflow.definition_json))
-
-    @admin.action(description="Turn the schedule on")
-    def turn_on(self, request: HttpRequest, rows: QuerySet[Workflow]) -> None:
-        switch = partial(schedules.switch, actor=access.user_of(request), on=True)
-        self.for_each(request, rows, switch, done="its schedule is on")
-
-    @admin.action(description="Turn the schedule off")
-    def turn_off(self, request: HttpRequest, rows: QuerySet[Workflow]) -> None:
-        switch = partial(schedules.switch, actor=access.user_of(request), on=False)
-        self.for_each(request, rows, switch, done="its schedule is off")
 
     @admin.display(description="status")
     def state(self, workflow: Workflow) -> str:

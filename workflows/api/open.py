@@ -35,9 +35,7 @@ class Callback(Open):
     @extend_schema(request=CallbackBody, responses={204: None})
     def post(self, request: Request, token: str) -> Response:
         """End an item whose URL answered 202. The address is its payload's `callback_url`."""
-        body = CallbackBody(data=request.data)
-        body.is_valid(raise_exception=True)
-        callbacks.receive(token, **body.validated_data)
+        callbacks.receive(token, **CallbackBody.read(request.data, request))
         return Response(status=204)
 
 

@@ -1,19 +1,16 @@
 from typing import IO, Any, cast
 
-from django.db.models import QuerySet
-from django.http import HttpResponseRedirect
 from django_filters.filters import CharFilter
-from django_filters.rest_framework.filterset import FilterSet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
-from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from core import access
 from core.api import idempotency
-from core.api.base import Creatable, Input, Reference, Resource
+from core.api.base import Creatable, Input, Output, OwnedFilters, OwnedOutput, Reference, Resource
+from core.api.operations import download_link
 from core.errors import Invalid
 from core.models import Organization
 from core.roles import ADMINS
@@ -21,15 +18,14 @@ from workflows.models import File, Secret, UrlTask
 from workflows.services import catalogue, files, secrets
 
 
-class UrlTaskSerializer(serializers.ModelSerializer[UrlTask]):
+class UrlTaskSerializer(Output[UrlTask]):
     class Meta:
         model = UrlTask
         fields = ["id", "name", "url", "created_at"]
-        read_only_fields = fields
 
 
 class UrlTaskWithSecret(UrlTaskSerializer):
-    secret = serializers.CharField(read_only=True, help_text="It is not shown again.")
+    secret = serializers.CharField(help_text="It is not shown again.")
 
     class Meta(UrlTaskSerializer.Meta):
         fields = [*UrlTaskSerializer.Meta.fields, "secret"]
@@ -70,13 +66,10 @@ class UrlTasks(Resource[UrlTask]):
         return Response(status=204)
 
 
-class SecretSerializer(serializers.ModelSerializer[Secret]):
-    organization = serializers.CharField(source="organization.slug", read_only=True)
-
+class SecretSerializer(OwnedOutput[Secret]):
     class Meta:
         model = Secret
         fields = ["id", "organization", "name", "created_at", "changed_at"]
-        read_only_fields = fields
 
 
 class NewSecret(Input):
@@ -85,8 +78,7 @@ class NewSecret(Input):
     value = serializers.CharField(trim_whitespace=False)
 
 
-class SecretFilter(FilterSet):
-    organization = CharFilter("organization__slug")
+class SecretFilters(OwnedFilters):
     name = CharFilter()
 
 
@@ -95,11 +87,8 @@ class Secrets(Creatable[Secret]):
 
     model = Secret
     serializer_class = SecretSerializer
-    filterset_class = SecretFilter
+    filterset_class = SecretFilters
     creation = NewSecret
-
-    def with_related(self, rows: QuerySet[Secret]) -> QuerySet[Secret]:
-        return rows.select_related("organization")
 
     def add(self, **fields: Any) -> Secret:
         return secrets.put(actor=self.user, **fields)
@@ -109,13 +98,10 @@ class Secrets(Creatable[Secret]):
         return Response(status=204)
 
 
-class FileSerializer(serializers.ModelSerializer[File]):
-    organization = serializers.CharField(source="organization.slug", read_only=True)
-
+class FileSerializer(OwnedOutput[File]):
     class Meta:
         model = File
         fields = ["id", "organization", "path", "size", "sha256", "created_at", "changed_at"]
-        read_only_fields = fields
 
 
 class FilePlace(Input):
@@ -123,8 +109,7 @@ class FilePlace(Input):
     path = serializers.CharField(help_text="A file with this path is replaced.")
 
 
-class FileFilter(FilterSet):
-    organization = CharFilter("organization__slug")
+class FileFilters(OwnedFilters):
     path = CharFilter()
     prefix = CharFilter("path", "startswith")
 
@@ -134,10 +119,9 @@ class Files(Resource[File]):
 
     model = File
     serializer_class = FileSerializer
-    filterset_class = FileFilter
+    filterset_class = FileFilters
 
-    def with_related(self, rows: QuerySet[File]) -> QuerySet[File]:
-        return rows.select_related("organization")
+    download = download_link(files.download)
 
     @extend_schema(
         parameters=[FilePlace],
@@ -146,20 +130,13 @@ class Files(Resource[File]):
     )
     def create(self, request: Request) -> Response:
         """Upload a file. The body is its bytes."""
-        place = FilePlace(data=request.query_params, context=self.get_serializer_context())
-        place.is_valid(raise_exception=True)
+        place = self.read_query(FilePlace)
         if request.content_type.startswith("multipart/") or "Content-Encoding" in request.headers:
             raise Invalid({"body": "Send the file's own bytes, as curl --data-binary does."})
         body = cast(IO[bytes], request._request)
-        file = files.put(actor=self.user, content=body, **place.validated_data)
+        file = files.put(actor=self.user, content=body, **place)
         return self.show(file, status=201)
 
     def destroy(self, request: Request, pk: str) -> Response:
         files.delete(self.get_object(), actor=self.user)
         return Response(status=204)
-
-    @extend_schema(responses={302: None})
-    @action(detail=True)
-    def download(self, request: Request, pk: str) -> HttpResponseRedirect:
-        """Redirects to a short-lived link."""
-        return HttpResponseRedirect(files.download(self.get_object(), actor=self.user))

@@ -1,18 +1,16 @@
-from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
 from django_filters.filters import CharFilter, ChoiceFilter, UUIDFilter
-from django_filters.rest_framework.filterset import FilterSet
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from core.api.base import Followable, Input
+from core.api.base import Followable, Input, Output, OwnedFilters, OwnedOutput
+from core.api.operations import operation
 from core.api.protocol import Pages
 from core.errors import NotFound
 from workflows import standing
@@ -32,9 +30,8 @@ class WorkerSerializer(serializers.Serializer[Any]):
     error = serializers.CharField(allow_blank=True, help_text="Why it has no items.")
 
 
-class RunSerializer(serializers.ModelSerializer[Run]):
-    organization = serializers.CharField(source="organization.slug", read_only=True)
-    params = serializers.DictField(read_only=True)
+class RunSerializer(OwnedOutput[Run]):
+    params = serializers.DictField()
     workers = serializers.SerializerMethodField()
     actions = serializers.SerializerMethodField()
 
@@ -44,7 +41,6 @@ class RunSerializer(serializers.ModelSerializer[Run]):
             *("id", "organization", "workflow", "name", "status", "workers", "actions", "params"),
             *("slot", "parent", "file_name", "created_at", "started_at", "finished_at"),
         ]
-        read_only_fields = fields
 
     @cached_property
     def _standing(self) -> dict[UUID, list[standing.Standing]]:
@@ -64,10 +60,10 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         return actions.available(run, self._standing[run.pk], self.context["request"].user)
 
 
-class ItemSerializer(serializers.ModelSerializer[Item]):
-    worker = serializers.IntegerField(source="worker.order", read_only=True)
+class ItemSerializer(Output[Item]):
+    worker = serializers.IntegerField(source="worker.order")
     payload = serializers.SerializerMethodField()
-    waiting = serializers.CharField(read_only=True, help_text="What it waits for, if anything.")
+    waiting = serializers.CharField(help_text="What it waits for, if anything.")
 
     class Meta:
         model = Item
@@ -75,15 +71,14 @@ class ItemSerializer(serializers.ModelSerializer[Item]):
             *("id", "worker", "key", "status", "attempts"),
             *("payload", "result", "error", "state", "waiting"),
         ]
-        read_only_fields = fields
 
     def get_payload(self, item: Item) -> dict[str, Any]:
         return payload_of(item.run, item.worker, item, item.options)
 
 
-class AttemptSerializer(serializers.ModelSerializer[Attempt]):
+class AttemptSerializer(Output[Attempt]):
     payload = serializers.SerializerMethodField()
-    seconds = serializers.FloatField(read_only=True)
+    seconds = serializers.FloatField()
 
     class Meta:
         model = Attempt
@@ -91,7 +86,6 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
             *("number", "status", "started_at", "seconds"),
             *("payload", "result", "error", "traceback", "log"),
         ]
-        read_only_fields = fields
 
     def get_payload(self, attempt: Attempt) -> dict[str, Any]:
         item = attempt.item
@@ -99,7 +93,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
 
 
 class ItemWithHistory(ItemSerializer):
-    history = AttemptSerializer(many=True, read_only=True, help_text="The attempts that ended.")
+    history = AttemptSerializer(many=True, help_text="The attempts that ended.")
 
     class Meta(ItemSerializer.Meta):
         fields = [*ItemSerializer.Meta.fields, "history"]
@@ -130,8 +124,7 @@ class Aim(Input):
     note = serializers.CharField(required=False, allow_blank=True)
 
 
-class RunFilter(FilterSet):
-    organization = CharFilter("organization__slug")
+class RunFilters(OwnedFilters):
     workflow = UUIDFilter("workflow_id")
     parent = UUIDFilter("parent_id")
     status = ChoiceFilter(choices=RunStatus.choices)
@@ -139,13 +132,8 @@ class RunFilter(FilterSet):
     file_name = CharFilter()
 
 
-def _action(name: str, description: str) -> Callable[..., Response]:
-    def view(self: "Runs", request: Request, pk: str) -> Response:
-        run = self.get_object()
-        return self.show(actions.perform(run, name, actor=self.user, **self.read(Aim)))
-
-    view.__name__, view.__doc__ = name, description
-    return extend_schema(request=Aim)(action(detail=True, methods=["post"])(view))
+def _action(name: str, description: str) -> Any:
+    return operation(name, partial(actions.perform, action=name), description, Aim)
 
 
 class Runs(Followable[Run]):
@@ -153,7 +141,7 @@ class Runs(Followable[Run]):
 
     model = Run
     serializer_class = RunSerializer
-    filterset_class = RunFilter
+    filterset_class = RunFilters
 
     pause = _action("pause", "Start no more items. Those that are running finish.")
     resume = _action("resume", "Go on after a pause.")
@@ -164,16 +152,11 @@ class Runs(Followable[Run]):
     approve = _action("approve", "Approve what is waiting in the run, a worker or an item.")
     reject = _action("reject", "Fail what is waiting for approval.")
 
-    def with_related(self, rows: QuerySet[Run]) -> QuerySet[Run]:
-        return rows.select_related("organization")
-
     @extend_schema(parameters=[ItemQuery], responses=ItemPage, operation_id="workflow_runs_items")
     @action(detail=True)
     def items(self, request: Request, pk: str) -> Response:
         """Its items, in the order that they run in."""
-        run, query = self.get_object(), ItemQuery(data=request.query_params)
-        query.is_valid(raise_exception=True)
-        wanted = query.validated_data
+        run, wanted = self.get_object(), self.read_query(ItemQuery)
         rows = run.items.filter(**{key: wanted[key] for key in ("status", "key") if key in wanted})
         if "worker" in wanted:
             rows &= Worker(run=run, order=wanted["worker"]).items

@@ -1,10 +1,8 @@
 import json
 from typing import Any
 
-from django.db.models import QuerySet
 from django_filters.filters import CharFilter
 from django_filters.rest_framework.filters import BooleanFilter
-from django_filters.rest_framework.filterset import FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -13,7 +11,8 @@ from rest_framework.response import Response
 
 from core import access
 from core.api import idempotency
-from core.api.base import Creatable, Input, Reference
+from core.api.base import Creatable, Input, OwnedFilters, OwnedOutput, Reference
+from core.api.operations import operation
 from core.models import Organization
 from core.roles import STAFF
 from workflows.api.runs import RunSerializer
@@ -23,10 +22,9 @@ from workflows.services import runs, schedules, workflows
 DRAFT = "A draft may name tasks that are not mapped yet. It does not run."
 
 
-class WorkflowSerializer(serializers.ModelSerializer[Workflow]):
-    organization = serializers.CharField(source="organization.slug", read_only=True)
+class WorkflowSerializer(OwnedOutput[Workflow]):
     definition = serializers.SerializerMethodField()
-    draft = serializers.BooleanField(source="is_draft", read_only=True, help_text=DRAFT)
+    draft = serializers.BooleanField(source="is_draft", help_text=DRAFT)
 
     class Meta:
         model = Workflow
@@ -34,7 +32,6 @@ class WorkflowSerializer(serializers.ModelSerializer[Workflow]):
             *("id", "organization", "name", "definition", "version", "draft"),
             *("schedule_on", "next_slot", "created_at"),
         ]
-        read_only_fields = fields
 
     def get_definition(self, workflow: Workflow) -> dict[str, Any]:
         return dict(json.loads(workflow.definition_json))
@@ -61,8 +58,7 @@ class ScheduleSwitch(Input):
     on = serializers.BooleanField()
 
 
-class WorkflowFilter(FilterSet):
-    organization = CharFilter("organization__slug")
+class WorkflowFilters(OwnedFilters):
     name = CharFilter()
     draft = BooleanFilter("is_draft")
 
@@ -72,11 +68,12 @@ class Workflows(Creatable[Workflow]):
 
     model = Workflow
     serializer_class = WorkflowSerializer
-    filterset_class = WorkflowFilter
+    filterset_class = WorkflowFilters
     creation = NewWorkflow
 
-    def with_related(self, rows: QuerySet[Workflow]) -> QuerySet[Workflow]:
-        return rows.select_related("organization")
+    schedule = operation(
+        "schedule", schedules.switch, "Turn its schedule on or off.", ScheduleSwitch
+    )
 
     def read(self, shape: type[Input]) -> dict[str, Any]:
         access.require(self.user, STAFF, "add or change workflows")
@@ -102,10 +99,3 @@ class Workflows(Creatable[Workflow]):
             return Response(RunSerializer(run, context={"request": request}).data, status=201)
 
         return idempotency.once(request, start)
-
-    @extend_schema(request=ScheduleSwitch)
-    @action(detail=True, methods=["post"])
-    def schedule(self, request: Request, pk: str) -> Response:
-        """Turn its schedule on or off."""
-        workflow = self.get_object()
-        return self.show(schedules.switch(workflow, actor=self.user, **self.read(ScheduleSwitch)))

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
+from django.urls import reverse
 from django.utils import timezone
 
 from core import access, audit, downloads, storage, sweeping, work
@@ -68,7 +69,10 @@ def download(file: File, *, actor: Actor) -> str:
     file = access.get(File, actor, pk=file.pk)
     audit.record(file, "download", actor=actor)
     name = PurePosixPath(file.path).name
-    return downloads.link(file.stored, filename=name, content_type="application/octet-stream")
+    again = reverse("admin:workflows_file_download", args=[file.pk])
+    return downloads.link(
+        file.stored, filename=name, content_type="application/octet-stream", again=again
+    )
 
 
 def sweep(lease: work.Lease) -> None:

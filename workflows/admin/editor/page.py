@@ -7,12 +7,12 @@ from itertools import islice
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
 from collections_app.models import Connection
 from core import access, definitions
 from core.definitions import Path
+from core.downloads import attachment
 from core.errors import Invalid, WrongState
 from core.models import Organization
 from reports.models import ReportType
@@ -211,8 +211,4 @@ class Editor:
 
 def download(definition: Document) -> HttpResponse:
     name = f"{slugify(definition.get('name') or '')[:80] or 'workflow'}.json"
-    return HttpResponse(
-        json.dumps(definition, indent=2, ensure_ascii=False) + "\n",
-        content_type="application/json",
-        headers={"Content-Disposition": content_disposition_header(True, name) or "attachment"},
-    )
+    return attachment(name, (json.dumps(definition, indent=2, ensure_ascii=False) + "\n").encode())

@@ -56,7 +56,9 @@ def test_a_sweep_quarantines_old_unnamed_evidence_and_leaves_the_rest():
 @pytest.fixture(scope="module")
 def link(site):
     stored = storage.put("test/download", ".bin", CONTENT)
-    return downloads.link(stored, filename='Zoë "1".zip', content_type="application/zip")
+    return downloads.link(
+        stored, filename='Zoë "1".zip', content_type="application/zip", again="/a/"
+    )
 
 
 def test_a_link_streams_the_whole_file(link):
@@ -98,4 +100,5 @@ def test_a_changed_link_is_unknown_and_an_old_one_has_expired(link, client, monk
     assert client.get(path[:-3] + "abc").status_code == 404
     later = time.time() + downloads.LINK_SECONDS + 1
     monkeypatch.setattr(signing.time, "time", lambda: later)
-    assert client.get(path).status_code == 410
+    expired = client.get(path)
+    assert (expired.status_code, 'href="/a/"' in expired.text) == (410, True)

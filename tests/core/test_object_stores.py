@@ -106,7 +106,7 @@ def test_a_read_that_is_cut_short_is_an_outage(scheme, monkeypatch):
 
 def test_a_link_leads_straight_to_the_store(url):
     stored = storage.put("linked", ".zip", b"0123456789")
-    link = downloads.link(stored, filename="Zoë 1.zip", content_type="application/zip")
+    link = downloads.link(stored, filename="Zoë 1.zip", content_type="application/zip", again="/a/")
     assert urlsplit(link).netloc in url
     answer = urllib3.request("GET", link)
     assert (answer.data, answer.headers["Content-Type"]) == (b"0123456789", "application/zip")
@@ -127,7 +127,7 @@ def test_a_link_leads_straight_to_the_store(url):
 def test_a_store_that_customers_cannot_reach_is_served_through_bailee(url, client):
     with stores.using(url + "&links=bailee"):
         stored = storage.put("linked", ".zip", b"0123456789")
-        link = downloads.link(stored, filename="a.zip", content_type="application/zip")
+        link = downloads.link(stored, filename="a.zip", content_type="application/zip", again="/a/")
         answer = client.get(link, headers={"Range": "bytes=7-"})
         assert b"".join(answer.streaming_content) == b"789"
 

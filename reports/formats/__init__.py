@@ -3,7 +3,7 @@
 `format` is a key of `MEDIA_TYPES`, and the file's extension. `columns` is a list of `Column`, from
 `read_columns(declared)`, or empty to find them from the rows. Pass the same two at every step.
 
-1. Render each page as it arrives. Each call returns a `Part`: store its `data` (bytes, which only
+1. Render each page as it arrives. Each call returns a `Part`: store its `file` (which only
    `combine` reads) and its `summary` (JSON, with `rows` and `columns`).
 
        render_chunk(format, columns, body, page=3)         # a JSON array of objects, or NDJSON
@@ -18,7 +18,7 @@
 
 2. Join the parts in page order. `out` needs only `write`; the result is the number of rows.
 
-       parts = [StoredPart(open=lambda: storage.open(name), summary=summary), …]
+       parts = lambda: [StoredPart(open=lambda: storage.open(name), summary=summary), …]
        combine(format, columns, parts, out, title="Sign-ins", facts=[("Case", "IR-7")],
                notices=["3 May is missing"], progress=lambda share_done: …)
 

@@ -54,20 +54,6 @@ def flattened(cells: Cells, type_: ColumnType | None) -> Cells:
     return Cells(values, cells.kinds - NESTED | {str})
 
 
-def nests_past(values: Iterable[Any], limit: int) -> bool:
-    level = [value for value in values if type(value) in NESTED]
-    for _ in range(limit):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if type(outer) is dict else outer)
-            if type(inner) in NESTED
-        ]
-        if not level:
-            return False
-    return True
-
-
 def _number(value: object) -> Raw | str:
     if (text := as_text(value).strip()) in NOT_FINITE:
         return text

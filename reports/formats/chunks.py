@@ -1,20 +1,25 @@
 """Splits a chunk into its records, and finds the row and column of a fault in the JSON."""
 
+import io
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import msgspec
 from msgspec import Raw
 
 from reports.formats import faults, limits
+from reports.formats.runs import Record, to_array
 
 T = TypeVar("T")
 
 STARTS_ARRAY = re.compile(rb"\s*\[")
 TOKEN = re.compile(rb'("[^"\\]*+(?:\\.[^"\\]*+)*+"?)(\s*:)?|[\[\]{}]', re.DOTALL)
 ESCAPE = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f]\w\w))", re.IGNORECASE)
+NOT_AN_OPENER = bytes(code for code in range(1, 256) if code not in b"[{")
+AS_PARENTHESES = bytes.maketrans(b"[{]}", b"(())")
+NOT_STRUCTURE = bytes(code for code in range(256) if code not in b'"[]{}')
 DECODING_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -37,7 +42,7 @@ def split(body: bytes, page: int) -> list[Raw]:
         raise faults.too_large(f"a chunk can be at most {limits.CHUNK_BYTES >> 20} MiB", page)
     if (encoding := json.detect_encoding(body)) != "utf-8":
         try:
-            body = body.decode(encoding).encode()
+            body = _as_utf_8(body, encoding)
         except UnicodeError:
             raise faults.invalid(f"the text is not valid {encoding.upper()}", page) from None
     if not body or body.isspace():
@@ -52,7 +57,7 @@ def split(body: bytes, page: int) -> list[Raw]:
 
     try:
         # Millions of tiny rows would take many times their size once split.
-        if len(body) > 2 * limits.MIB and (
+        if len(body) > 2 * limits.CHUNK_ROWS and (
             body.count(b"{") > 4 * limits.CHUNK_ROWS or len(rows_as(Counted)) > limits.CHUNK_ROWS
         ):
             raise faults.too_large(
@@ -65,8 +70,32 @@ def split(body: bytes, page: int) -> list[Raw]:
         raise explain(error, body, page, row_depth=int(is_array)) from None
 
 
+def _as_utf_8(body: bytes, encoding: str) -> bytes:
+    """In pieces, since one emoji makes a whole text take four bytes for each character."""
+    text, out = io.TextIOWrapper(io.BytesIO(body), encoding, newline=""), io.BytesIO()
+    while piece := text.read(limits.MIB):
+        out.write(piece.encode())
+    return out.getvalue()
+
+
+def check_depth(records: Sequence[Record], page: int, rows_before: int) -> None:
+    """Counting brackets, then pairing them off, is far quicker than walking the values."""
+    openers = b"\0".join(records).translate(None, NOT_AN_OPENER).split(b"\0")
+    if max(map(len, openers)) <= limits.NESTING:
+        return
+    data = text = to_array(records)
+    if b"\\" in data:
+        text = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = text.translate(AS_PARENTHESES, NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    for _ in range(limits.NESTING + 2):  # a row and its list are levels too
+        brackets = brackets.replace(b"()", b"")
+    if brackets:
+        raise explain(RecursionError(), data, page, rows_before=rows_before)
+
+
 def explain(
-    error: Exception, data: bytes, page: int, *, row_depth: int = 0, rows_before: int = 0
+    error: Exception, data: bytes, page: int, *, row_depth: int = 1, rows_before: int = 0
 ) -> Exception:
     """The refusal for `error`, which came of decoding `data`, whose rows are at `row_depth`."""
     cause, end = str(error), len(data)

@@ -8,17 +8,17 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Sequence
 from types import NoneType
 
 import msgspec
 
 from reports.formats.batches import Batch
-from reports.formats.cells import Cells, flattened
+from reports.formats.cells import flattened
 from reports.formats.parts import Block, Rendered, Report, Sink
 
-FORMULA_STARTS = frozenset("=+-@\t\r")
-SIGN = re.compile(rb'"[-=+@]')
+FORMULA_STARTS = tuple("=+-@\t\r")
+# In JSON, a quote with no backslash before it and one of those after it can only open a text.
+FORMULA = re.compile(rb'"(?=[-=+@]|\\[tr])(?<!\\")')
 EMPTY = msgspec.Raw(b"")
 CONTROL = re.compile(rb"\\(?:u00..|.)")
 CONTROLS = {msgspec.json.encode(chr(code))[1:-1]: bytes([code]) for code in range(32)}
@@ -31,39 +31,14 @@ encode_lines = msgspec.json.Encoder().encode_lines
 
 def render(batch: Batch) -> Rendered:
     if not batch.columns:
-        return Rendered(b"\r\n" * batch.rows)
-    pairs = zip(batch.columns, batch.cells, strict=True)
-    columns = [flattened(cells, column.type) for column, cells in pairs]
-    data = _lines(batch, columns)
-    if b"\\" in data or SIGN.search(data):  # the quickest sign that there may be a formula
-        if any(map(_has_formula, columns)):
-            data = _lines(batch, list(map(_guarded, columns)))
-        data = _unescaped(data)
-    return Rendered(data)
-
-
-def _lines(batch: Batch, columns: Sequence[Cells]) -> bytes:
+        return Rendered(b"\r\n" * batch.rows, batch.rows)
+    types = [column.type for column in batch.columns]
     filled = [
         [EMPTY if v is None else v for v in values] if NoneType in kinds else values
-        for values, kinds in columns
+        for values, kinds in map(flattened, batch.cells, types)
     ]
-    return _unbracketed(encode_lines(batch.zipped(filled)), batch.rows)
-
-
-def _has_formula(cells: Cells) -> bool:
-    return str in cells.kinds and not FORMULA_STARTS.isdisjoint(
-        [v[:1] for v in cells.values if type(v) is str]
-    )
-
-
-def _guarded(cells: Cells) -> Cells:
-    if not _has_formula(cells):
-        return cells
-    return Cells([_no_formula(v) if type(v) is str else v for v in cells.values], cells.kinds)
-
-
-def _no_formula(text: str) -> str:
-    return "'" + text if text[:1] in FORMULA_STARTS else text
+    data = FORMULA.sub(b"\"'", _unbracketed(encode_lines(batch.zipped(filled)), batch.rows))
+    return Rendered(_unescaped(data) if b"\\" in data else data, batch.rows)
 
 
 def _unescaped(data: bytes) -> bytes:
@@ -85,7 +60,7 @@ def write(report: Report, out: Sink) -> None:
     names = report.names
     header = io.StringIO()
     if names:
-        csv.writer(header).writerow(map(_no_formula, names))
+        csv.writer(header).writerow("'" * name.startswith(FORMULA_STARTS) + name for name in names)
     out.write(codecs.BOM_UTF8 + header.getvalue().encode())
     for block in report.blocks():
         # Readers skip a blank line, so a lone empty cell has to be written as "".

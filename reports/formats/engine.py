@@ -1,17 +1,17 @@
 """The two steps, for any format."""
 
-import io
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from importlib import import_module
-from itertools import zip_longest
 from typing import Any, Protocol, cast
 
 from core.errors import TooLarge
-from reports.formats import chunks, limits, tuples
-from reports.formats.batches import Batch, Reader
+from reports.formats import chunks, jsonl, limits, tuples
+from reports.formats.batches import Batch
 from reports.formats.cells import Cells, checked
 from reports.formats.columns import Column
-from reports.formats.parts import BLOCK_HEAD, Part, Rendered, Report, Sink, StoredPart
+from reports.formats.parts import Part, Rendered, Report, Sink, StoredPart, gathered, greatest
+from reports.formats.reader import Reader
 from reports.formats.runs import Record, Records, Run
 
 MEDIA_TYPES = {
@@ -29,6 +29,7 @@ class Format(Protocol):
     def write(self, report: Report, out: Sink) -> None: ...
 
 
+@cache
 def _format(name: str) -> Format:
     # On first use, so that a process pays only for the libraries of the formats it writes.
     return cast(Format, import_module(f"reports.formats.{MODULES[name]}"))
@@ -39,7 +40,7 @@ def check_totals(format: str, *, rows: int, columns: int = 0) -> None:
     if columns > limits.COLUMNS:
         raise TooLarge(
             f"The rows have {columns:,} different fields, and a report can have at most "
-            f"{limits.COLUMNS:,} columns. Declare the columns that you need."
+            f"{limits.COLUMNS:,} columns. Name the columns that you need, or ask for JSONL."
         )
     if format == "pdf" and (rows > limits.PDF_ROWS or rows * columns > limits.PDF_CELLS):
         raise TooLarge(
@@ -51,7 +52,7 @@ def check_totals(format: str, *, rows: int, columns: int = 0) -> None:
 def render_chunk(format: str, columns: Sequence[Column], body: bytes, *, page: int) -> Part:
     """Render a JSON array of objects, or NDJSON."""
     runs = [Records(chunks.split(body, page))]
-    return _read(format, Reader(columns, page, limits.CHUNK_CELLS), runs)
+    return _read(format, Reader(columns, page, is_chunk=True), runs)
 
 
 def render_records(
@@ -66,11 +67,13 @@ def render_runs(format: str, columns: Sequence[Column], runs: Iterable[Run], *, 
 
 
 def _read(format: str, reader: Reader, runs: Iterable[Run]) -> Part:
-    def within_limits(batch: Batch) -> Batch:
+    def render(batch: Batch) -> Rendered:
         check_totals(format, rows=reader.expected, columns=len(batch.columns))
-        return batch
+        return _format(format).render(batch)
 
-    return _part(format, reader.columns, map(within_limits, reader.read(runs)))
+    if format == "jsonl" and not reader.declared:
+        return gathered(map(jsonl.render_as_sent, reader.as_sent(runs)), [])
+    return gathered(map(render, reader.read(runs)), reader.columns)
 
 
 def render_values(
@@ -84,24 +87,7 @@ def render_values(
         Batch(len(table[0]), columns, list(map(checked, map(Cells.of, table), columns)))
         for table in tables
     )
-    return _part(format, columns, batches)
-
-
-def _part(format: str, columns: Sequence[Column], batches: Iterable[Batch]) -> Part:
-    """`columns` can grow as the batches are read."""
-    render, data, rows = _format(format).render, io.BytesIO(), 0
-    measures: list[list[int]] = []
-    for batch in batches:
-        block = render(batch)
-        data.write(BLOCK_HEAD.pack(len(block.data), batch.rows, len(batch.columns)))
-        data.write(block.data)
-        rows += batch.rows
-        del batch  # so that the next rows take the same memory, which is in the cache
-        measures = [
-            list(map(max, old or new, new)) for old, new in zip_longest(measures, block.measures)
-        ]
-    names = [column.name for column in columns]
-    return Part(data.getvalue(), {"rows": rows, "columns": names, "measures": measures})
+    return gathered(map(_format(format).render, batches), columns)
 
 
 def render_tuples(
@@ -123,7 +109,7 @@ def render_tuples(
 def combine(
     format: str,
     columns: Sequence[Column],
-    parts: Iterable[StoredPart],
+    parts: Callable[[], Iterable[StoredPart]],
     out: Sink,
     *,
     title: str,
@@ -133,14 +119,19 @@ def combine(
 ) -> int:
     """Write the file and return its number of rows.
 
+    `parts` is called for each pass, since the summaries of many wide pages would fill memory.
     `progress` is called often, with a share from 0 to 1, and may raise to stop the work.
     CSV and JSONL have no place for the title, facts and notices.
     """
-    parts = list(parts)
-    found = dict.fromkeys(name for part in parts for name in part.summary["columns"])
+    rows, found, measures = 0, dict[str, None](), dict[str, list[int]]()
+    for _, summary in parts():
+        rows += summary["rows"]
+        found |= dict.fromkeys(summary["columns"])
+        for name, new in zip(summary["columns"], summary["measures"], strict=False):
+            measures[name] = greatest(measures.get(name), new)
+        check_totals(format, rows=rows, columns=len(found))
     columns = list(columns or map(Column, found))
-    rows = sum(part.summary["rows"] for part in parts)
-    check_totals(format, rows=rows, columns=len(columns))
-    _format(format).write(Report(columns, parts, rows, title, facts, notices, progress), out)
+    report = Report(columns, parts, rows, measures, title, facts, notices, progress)
+    _format(format).write(report, out)
     progress(1.0)
     return rows

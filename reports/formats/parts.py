@@ -1,14 +1,18 @@
 """What is stored between the two steps: a run of blocks, each one batch of rendered rows."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from itertools import starmap, zip_longest
 from typing import IO, NamedTuple, Protocol, TypedDict
 
+from reports.formats import limits
 from reports.formats.columns import Column
 
 BLOCK_HEAD = struct.Struct("<III")  # bytes, rows, columns
+IN_MEMORY = 8 * limits.MIB  # of a part, which can be many times the size of its page
 
 
 class Summary(TypedDict):
@@ -18,7 +22,8 @@ class Summary(TypedDict):
 
 
 class Part(NamedTuple):
-    data: bytes
+    file: IO[bytes]  # whoever stores it closes it
+    size: int
     summary: Summary
 
 
@@ -29,6 +34,7 @@ class StoredPart(NamedTuple):
 
 class Rendered(NamedTuple):
     data: bytes
+    rows: int
     measures: Sequence[Sequence[int]] = ()
 
 
@@ -47,8 +53,9 @@ class Report:
     """All that a format needs to write the final file."""
 
     columns: list[Column]
-    parts: Sequence[StoredPart]
+    parts: Callable[[], Iterable[StoredPart]]
     rows: int
+    measures: dict[str, list[int]]  # by column, the greatest of any part
     title: str
     facts: Sequence[tuple[str, str]]
     notices: Sequence[str]
@@ -58,21 +65,36 @@ class Report:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def measures(self) -> dict[str, list[int]]:
-        greatest: dict[str, list[int]] = {}
-        for _, summary in self.parts:
-            for name, found in zip(summary["columns"], summary["measures"], strict=False):
-                greatest[name] = list(map(max, greatest.get(name, found), found))
-        return greatest
-
     def blocks(self, start: float = 0, end: float = 1) -> Iterator[Block]:
         """Every block in order, while progress goes from `start` to `end`."""
         done = 0
-        for page, part in enumerate(self.parts, 1):
+        for page, part in enumerate(self.parts(), 1):
             for block in _blocks(part, page):
                 yield block
                 done += block.rows
                 self.progress(start + (end - start) * done / self.rows)
+        if done != self.rows:
+            raise OSError("The stored pages changed while they were being joined.")
+
+
+def gathered(blocks: Iterable[Rendered], columns: Sequence[Column]) -> Part:
+    """`columns` can grow as the blocks are rendered."""
+    rows, measures = 0, list[list[int]]()
+    with ExitStack() as unless_whole:
+        file = unless_whole.enter_context(tempfile.SpooledTemporaryFile(IN_MEMORY))
+        for block in blocks:
+            file.write(BLOCK_HEAD.pack(len(block.data), block.rows, len(columns)))
+            file.write(block.data)
+            rows += block.rows
+            measures = list(starmap(greatest, zip_longest(measures, block.measures)))
+        unless_whole.pop_all()
+    size, names = file.tell(), [column.name for column in columns]
+    file.seek(0)
+    return Part(file, size, {"rows": rows, "columns": names, "measures": measures})
+
+
+def greatest(old: Sequence[int] | None, new: Sequence[int]) -> list[int]:
+    return list(map(max, old or new, new))
 
 
 def _blocks(part: StoredPart, page: int) -> Iterator[Block]:

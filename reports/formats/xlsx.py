@@ -84,9 +84,12 @@ def _column(column: Column, cells: Cells) -> tuple[Sequence[Any], Measures]:
     if kinds <= {int, NoneType}:
         length = len(str(max(map(abs, filter(None, values)), default=0)))
         return (values if length <= DIGITS else list(map(_scalar, values))), Measures(length + 1)
-    if kinds == {Raw}:
-        texts = to_json(values).decode()[1:-1].split(",")
-        length, values = max(map(len, texts)), list(map(_number, texts))
+    if kinds <= {Raw, int, NoneType}:
+        array = to_json(values).decode()
+        texts = array[1:-1].split(",")
+        length = max(map(len, texts))
+        all_fit = length <= DIGITS and "e" not in array.lower()
+        values = msgspec.json.decode(array) if all_fit else list(map(_scalar, values))
     elif int in kinds or Raw in kinds:
         texts = [bytes(v).decode() for v in values if type(v) is Raw]
         values = list(map(_scalar, values))
@@ -110,7 +113,7 @@ def _column(column: Column, cells: Cells) -> tuple[Sequence[Any], Measures]:
 def render(batch: Batch) -> Rendered:
     columns = list(map(_column, batch.columns, batch.cells))
     data = msgspec.msgpack.encode([values for values, _ in columns])
-    return Rendered(data, [measures for _, measures in columns])
+    return Rendered(data, batch.rows, [measures for _, measures in columns])
 
 
 def _pieces(text: str) -> Iterator[str]:
@@ -187,7 +190,7 @@ def _about(report: Report, columns: list[SheetColumn], sheets: int) -> list[dict
 
 
 def write(report: Report, out: Sink) -> None:
-    measured, taken = report.measures(), set(report.names)
+    measured, taken = report.measures, set(report.names)
     columns = [SheetColumn(c, Measures(*measured.get(c.name, ())), taken) for c in report.columns]
     widths = [float(column.width) for column in columns for _ in column.headers]
     if len(widths) > SHEET_COLUMNS:

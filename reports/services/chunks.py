@@ -1,8 +1,10 @@
 """A report's pages come in, from a producer or from an RQ worker."""
 
 import hashlib
+import io
 import json
 import logging
+import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -77,7 +79,11 @@ def put_chunk(
 
 
 def _take(report: Report, page: int, start: bytes, rest: Readable) -> _Arrival:
-    body = start + rest.read(formats.limits.CHUNK_BYTES + 1 - len(start))
+    with io.BytesIO() as held:  # it grows in place, where joining would hold the body twice
+        held.write(start)
+        while held.tell() <= formats.limits.CHUNK_BYTES and (more := rest.read(SMALL_CHUNK)):
+            held.write(more)
+        body = held.getvalue()
     sha256 = hashlib.sha256(body).hexdigest()
     if page in report.received:
         return _Arrival(sha256)
@@ -86,7 +92,9 @@ def _take(report: Report, page: int, start: bytes, rest: Readable) -> _Arrival:
 
 
 def store(report: Report, part: formats.Part) -> str:
-    return storage.put(report.folder, ".part", part.data).name
+    with part.file, storage.create(report.folder, ".part") as file:
+        shutil.copyfileobj(part.file, file)
+    return file.stored.name
 
 
 @contextmanager

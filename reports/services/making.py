@@ -1,6 +1,7 @@
 """What RQ workers do to make a report: render its pages, then join them."""
 
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -26,7 +27,7 @@ class _ShuttingDown(Exception):
 def render(lease: work.Lease) -> None:
     report = endings.subject_of(lease)
     lease.extend(report.source.patience(report))
-    with _one_attempt(lease):
+    with _one_attempt(lease), _room_to_nest():
         if report.total_pages:
             _render_lane(report, lease)
         else:
@@ -35,18 +36,13 @@ def render(lease: work.Lease) -> None:
 
 def combine(lease: work.Lease) -> None:
     report = endings.subject_of(lease)
-    rows = report.chunks.order_by("page").values_list("file_path", "summary").iterator()
-    parts = (
-        formats.StoredPart(partial(storage.open_file, name), json.loads(about))
-        for name, about in rows
-    )
     facts = [(label, spell(value)) for label, value in report.description]
     with _one_attempt(lease):
         with storage.create(report.folder, f".{report.format}") as file:
             formats.combine(
                 report.format,
                 report.declared_columns,
-                parts,
+                partial(_stored_parts, report, lease),
                 file,
                 title=report.title,
                 facts=facts,
@@ -55,6 +51,13 @@ def combine(lease: work.Lease) -> None:
             )
         with chunks.dropped_if_refused(file.stored.name):
             endings.succeed(report, file.stored, lease)
+
+
+def _stored_parts(report: Report, lease: work.Lease) -> Iterator[formats.StoredPart]:
+    rows = report.chunks.order_by("page").values_list("file_path", "summary")
+    for name, about in rows.iterator(100):
+        _carry_on(lease, STALL_SECONDS)
+        yield formats.StoredPart(partial(storage.open_file, name), json.loads(about))
 
 
 def _render_lane(report: Report, lease: work.Lease) -> None:
@@ -102,6 +105,17 @@ def _carry_on(lease: work.Lease, seconds: float) -> None:
     if stopping.is_set():
         raise _ShuttingDown
     lease.keep_going(seconds)
+
+
+@contextmanager
+def _room_to_nest() -> Iterator[None]:
+    """A record that was only just shallow enough to be stored is read from a deeper stack here."""
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(usual + 200)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(usual)
 
 
 @contextmanager

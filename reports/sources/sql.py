@@ -120,7 +120,7 @@ class _Query:
             if len(rows) < size:
                 return
             page += 1
-            size = max(1, min(size * PAGE_BYTES // (len(part.data) + 1), size * 10, MOST_ROWS))
+            size = max(1, min(size * PAGE_BYTES // (part.size + 1), size * 10, MOST_ROWS))
 
     def _open(self) -> None:
         self._run("SELECT to_regclass('core_installation') IS NOT NULL")

@@ -10,7 +10,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.resources import files
-from itertools import accumulate, repeat
+from itertools import accumulate, compress, filterfalse, repeat
 from pathlib import Path
 from typing import Literal
 
@@ -51,9 +51,11 @@ def _faces() -> list[tuple[str, uharfbuzz.Face]]:
     ]
 
 
-def families() -> list[str]:
-    """In the order in which they are tried for each character."""
-    return [family for family, _ in _faces()]
+def families(text: str) -> list[str]:
+    """Those that `text` can need, in order. Typst shapes it in each until one has its letters."""
+    names, fonts = [name for name, _ in _faces()], widths("regular").fonts
+    rest = list(filterfalse(fonts[0].get_nominal_glyph, map(ord, set(text))))
+    return [names[0], *compress(names, (any(map(font.get_nominal_glyph, rest)) for font in fonts))]
 
 
 class Widths(dict[str, int]):

@@ -35,7 +35,8 @@ def _compiler() -> typst.Compiler:
 
 
 def _typeset(title: str, size: tuple[float, float], pages: list[Page]) -> bytes:
-    job = {"title": title, "size": size, "families": fonts.families(), "pages": pages}
+    families = fonts.families("".join(text[-1] for page in pages for text in page.texts))
+    job = {"title": title, "size": size, "families": families, "pages": pages}
     inputs = {"job": msgspec.json.encode(job).decode()}
     with one_at_a_time:
         data = _compiler().compile(TEMPLATE, sys_inputs=inputs, pdf_tags=False)

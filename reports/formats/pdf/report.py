@@ -18,7 +18,8 @@ NUMBERS = {int, msgspec.Raw, NoneType}
 ROOMY_COLUMNS = 7
 MEASURED, LAID_OUT = 0.1, 0.3  # shares of the work
 
-decode = msgspec.msgpack.Decoder(list[tuple[list[str], bool]]).decode
+split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
+decode = msgspec.msgpack.Decoder(tuple[list[str], bool]).decode
 
 
 def render(batch: Batch) -> Rendered:
@@ -31,7 +32,7 @@ def render(batch: Batch) -> Rendered:
         if not fonts.is_one_plain_line("".join(texts)):
             texts = list(map(fonts.printable, texts))
         columns.append((texts, kinds <= NUMBERS))
-    return Rendered(msgspec.msgpack.encode(columns))
+    return Rendered(msgspec.msgpack.encode(columns), batch.rows)
 
 
 def write(report: Report, out: Sink) -> None:
@@ -39,14 +40,14 @@ def write(report: Report, out: Sink) -> None:
     style = CELL if len(names) <= ROOMY_COLUMNS else SMALL_CELL
     columns = {name: TableColumn(name, style) for name in names}
     for block in report.blocks(end=MEASURED):
-        for name, (texts, numeric) in zip(block.names, decode(block.data), strict=True):
-            columns[name].see(texts, numeric)
+        for name, column in zip(block.names, split(block.data), strict=True):
+            columns[name].see(*decode(column))
 
     def read(band: range, shares: tuple[float, float]) -> Iterator[list[list[str]]]:
         for block in report.blocks(*(MEASURED + (LAID_OUT - MEASURED) * s for s in shares)):
-            found = dict(zip(block.names, decode(block.data), strict=True))
-            blank = ([""] * block.rows, True)
-            yield [found.get(names[index], blank)[0] for index in band]
+            found = dict(zip(block.names, split(block.data), strict=True))
+            wanted = (found.get(names[index]) for index in band)
+            yield [decode(column)[0] if column else [""] * block.rows for column in wanted]
 
     def progress(share: float) -> None:
         report.progress(LAID_OUT + (1 - LAID_OUT) * share)

@@ -28,20 +28,22 @@ def typed(**types):
     return [Column(name, type_) for name, type_ in types.items()]
 
 
+def kept(part):
+    with part.file:
+        return part.file.read(), json.loads(json.dumps(part.summary))
+
+
 def join(format, parts, columns=(), title="Sign-ins", **options):
-    stored = [
-        StoredPart(partial(io.BytesIO, data), json.loads(json.dumps(summary)))
-        for data, summary in parts
-    ]
+    stored = [StoredPart(partial(io.BytesIO, data), summary) for data, summary in parts]
     out = WriteOnly()
-    combine(format, columns, stored, out, title=title, **options)
+    combine(format, columns, lambda: stored, out, title=title, **options)
     return b"".join(out.pieces)
 
 
 def make(format, *pages, columns=(), **options):
     """Each page is a list of rows, or a chunk's bytes."""
     bodies = [page if isinstance(page, bytes) else json.dumps(page).encode() for page in pages]
-    parts = [render_chunk(format, columns, body, page=n) for n, body in enumerate(bodies, 1)]
+    parts = [kept(render_chunk(format, columns, body, page=n)) for n, body in enumerate(bodies, 1)]
     return join(format, parts, columns, **options)
 
 

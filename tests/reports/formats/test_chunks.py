@@ -1,11 +1,22 @@
+import io
 import json
+import tracemalloc
+from functools import partial, reduce
 
 import pytest
 from msgspec import Raw
 
 from core.errors import Invalid, TooLarge
-from reports.formats import Column, limits, read_columns, render_chunk, render_records
-from tests.reports.formats.files import FORMATS, join, make, read_csv, read_jsonl, typed
+from reports.formats import (
+    Column,
+    StoredPart,
+    combine,
+    limits,
+    read_columns,
+    render_chunk,
+    render_records,
+)
+from tests.reports.formats.files import FORMATS, join, kept, make, read_csv, read_jsonl, typed
 
 ROWS = [{"a": 1, "b": "Zoë"}, {"a": 2, "b": "x\ny"}]
 ARRAY = json.dumps(ROWS, ensure_ascii=False, indent=2)
@@ -37,15 +48,15 @@ def test_a_chunk_means_the_same_however_it_was_saved(body):
         (b'[{"a": "ok"}, {"a": "", "b": "Zo\xeb"}]', 'row 2, column "b": the text is not UTF-8'),
         (b'[{"a": 1}, [2]]', "row 2: each row must be a JSON object"),
         (b'{"a": 1}\nnull', "row 2: each row must be a JSON object"),
-        (b'[{"a": %b}]' % (b"9" * 5000), "row 1: a number has too many digits"),
         (b"a,b\n1,2", "row 1: JSON is malformed"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
+@pytest.mark.parametrize("format", ["csv", "jsonl"])
 @pytest.mark.parametrize("columns", [[], typed(a="text", b="text")], ids=["found", "declared"])
-def test_a_malformed_chunk_is_refused_with_its_place(columns, body, message):
+def test_a_malformed_chunk_is_refused_with_its_place(format, columns, body, message):
     with pytest.raises(Invalid) as refusal:
-        render_chunk("csv", columns, body, page=4)
+        render_chunk(format, columns, body, page=4)
     assert refusal.value.fields["chunk"][0].startswith(f"Page 4, {message}")
 
 
@@ -67,6 +78,7 @@ def test_half_a_surrogate_pair_becomes_a_visible_escape():
         ("integer", "1e3", "1000"),
         ("integer", '"-9007199254740993"', "-9007199254740993"),
         ("integer", '""', "null"),
+        pytest.param("decimal", "9" * 5000, "9" * 5000, id="long"),
         ("decimal", '" -0.10 "', "-0.10"),
         ("float", '"NaN"', '"NaN"'),
         ("boolean", '"TRUE"', "true"),
@@ -108,6 +120,17 @@ def nested(depth):
     return b'[{}, {"v": %b}]' % (b"[" * depth + b"]" * depth)
 
 
+@pytest.mark.parametrize("text", ["]", "[", '"]', "\\", '\\"['])
+def test_brackets_in_a_text_are_no_nesting(text):
+    def row(depth):
+        return reduce(lambda inner, _: [text, inner, text], range(depth), text * 200)
+
+    _, (cell,) = read_csv(make("csv", [{"v": row(limits.NESTING)}]))
+    assert json.loads(cell) == row(limits.NESTING)
+    with pytest.raises(TooLarge, match='row 31, column "v": a value can be nested'):
+        make("csv", [{}] * 30 + [{"v": row(limits.NESTING + 1)}])
+
+
 def test_nesting_up_to_the_limit_is_kept():
     assert read_csv(make("csv", nested(limits.NESTING)))[2] == ["[" * 100 + "]" * 100]
 
@@ -146,17 +169,17 @@ def test_limits_hold_over_all_pages(monkeypatch):
 
 
 def test_split_records_give_the_same_part_as_their_chunk():
-    part = render_records("csv", [], [Raw(line) for line in LINES], page=1)
-    assert part == render_chunk("csv", [], ARRAY.encode(), page=1)
-    assert (part.summary["rows"], part.summary["columns"]) == (2, ["a", "b"])
+    data, summary = kept(render_records("csv", [], [Raw(line) for line in LINES], page=1))
+    assert (data, summary) == kept(render_chunk("csv", [], ARRAY.encode(), page=1))
+    assert (summary["rows"], summary["columns"]) == (2, ["a", "b"])
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("kept", [0, 5, -1])
-def test_a_stored_part_that_was_cut_short_fails_the_report(format, kept):
-    good = render_chunk(format, [], ARRAY.encode(), page=1)
+@pytest.mark.parametrize("left", [0, 5, -1])
+def test_a_stored_part_that_was_cut_short_fails_the_report(format, left):
+    data, summary = kept(render_chunk(format, [], ARRAY.encode(), page=1))
     with pytest.raises(OSError, match="page 2 is damaged"):
-        join(format, [good, (good.data[:kept], good.summary)])
+        join(format, [(data, summary), (data[:left], summary)])
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -172,6 +195,38 @@ def test_progress_rises_to_one_and_can_stop_the_work(format):
 
     with pytest.raises(InterruptedError):
         make(format, ROWS, ROWS, progress=stop)
+
+
+def most_memory(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_small_chunk_that_renders_large_is_not_held_in_memory():
+    columns = [Column(f"{n:01000}") for n in range(10)]
+
+    def render():
+        part = render_chunk("jsonl", columns, b"{}" * 6000, page=1)
+        part.file.close()
+        assert part.size > 60_000_000
+
+    assert most_memory(render) < 30_000_000
+
+
+def test_joining_holds_one_pages_summary_at_a_time():
+    data, summary = kept(
+        render_chunk("csv", [], json.dumps(dict.fromkeys(range(200))).encode(), page=1)
+    )
+    stored = json.dumps(summary)
+
+    def parts():
+        return (StoredPart(partial(io.BytesIO, data), json.loads(stored)) for _ in range(500))
+
+    assert most_memory(lambda: combine("csv", [], parts, io.BytesIO(), title="")) < 1_000_000
 
 
 def test_declared_columns_are_read():

@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from core.errors import Invalid
 from reports.formats import render_tuples
-from tests.reports.formats.files import join, read_csv, typed
+from tests.reports.formats.files import join, kept, read_csv, typed
 
 VALUES = [
     (Decimal("-0.10"), "-0.10"),
@@ -29,11 +29,12 @@ VALUES = [
 
 def test_database_values_are_written_exactly():
     part = render_tuples("csv", [], ["v"], [(value,) for value, _ in VALUES], page=1)
-    assert read_csv(join("csv", [part])) == [["v"], *([text] for _, text in VALUES)]
+    assert read_csv(join("csv", [kept(part)])) == [["v"], *([text] for _, text in VALUES)]
 
 
 def test_a_query_with_no_rows_still_gives_its_header():
-    assert read_csv(join("csv", [render_tuples("csv", [], ["a", "b"], [], page=1)])) == [["a", "b"]]
+    part = kept(render_tuples("csv", [], ["a", "b"], [], page=1))
+    assert read_csv(join("csv", [part])) == [["a", "b"]]
 
 
 def test_a_query_must_give_each_column_once():

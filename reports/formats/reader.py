@@ -1,0 +1,230 @@
+"""Reads a page's records into batches."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache, reduce
+from itertools import chain, repeat
+from operator import or_
+from types import NoneType
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from reports.formats import chunks, faults, limits
+from reports.formats.batches import Batch, Field
+from reports.formats.cells import NESTED, Cells, WrongValue, checked, to_json
+from reports.formats.columns import Column
+from reports.formats.runs import Record, Records, Run, to_array
+
+BATCH_ROWS = 400
+BATCH_CELLS = 20_000
+BATCH_BYTES = limits.MIB
+FIRST_ROWS = 16  # enough to learn the fields
+INDEX = re.compile("0|[1-9][0-9]{0,8}")
+UNFIT_FOR_A_STRUCT = re.compile(r'["\\\x00-\x1f]')
+PLAIN = {NoneType, str, int, bool}
+
+Kinds = frozenset[type]
+Fields = dict[str | None, Cells]  # under None, the whole rows if a column asks for them
+
+_decode = msgspec.json.Decoder(float_hook=Raw).decode
+
+
+class Reader:
+    """Reads one page. With no declared columns, `columns` grows as fields are first seen.
+
+    Only a chunk is held to the limits of one: other rows cannot be sent again in another shape.
+    """
+
+    def __init__(self, columns: Sequence[Column], page: int, *, is_chunk: bool = False) -> None:
+        self.columns = list(columns)
+        self.declared = bool(columns)
+        self.page, self.is_chunk = page, is_chunk
+        self.rows = 0
+        self.expected = 0  # rows, to the end of the run at hand
+        self.paths = [column.path for column in columns]
+        self.fields = tuple(dict.fromkeys(path[0] for path in self.paths if path))
+        self.kinds: dict[str, Kinds] = {}  # seen so far in each field, and expected from here on
+        self.changing = False  # while each batch brings something new, no row type would last
+
+    def read(self, runs: Iterable[Run]) -> Iterator[Batch]:
+        for run in runs:
+            self.expected = self.rows + run.rows
+            small = 0 < run.rows * len(self.columns) <= BATCH_CELLS and run.size <= BATCH_BYTES
+            if small and (fields := self._as_structs(run)):
+                yield self._batch(run, fields)
+                del fields  # before the next are decoded
+            else:
+                for some in self._cut(run.records):
+                    yield self._batch(some, self._as_structs(some) or self._as_dicts(some.records))
+
+    def as_sent(self, runs: Iterable[Run]) -> Iterator[Sequence[Record]]:
+        """For a format that needs no columns: the rows are checked, and nothing is decoded."""
+        for run in runs:
+            for some in self._cut(run.records):
+                try:
+                    some.decoded_as(chunks.Counted)
+                    to_array(some.records).decode()
+                except chunks.DECODING_ERRORS:
+                    self._objects(some.records)
+                self.rows += some.rows
+                yield some.records
+
+    def _cut(self, records: Sequence[Record]) -> Iterator[Records]:
+        done = 0
+        while done < len(records):
+            rows = min(BATCH_ROWS, BATCH_CELLS // max(len(self.columns), 1))
+            some = Records(records[done : done + (rows if self.rows else FIRST_ROWS)])
+            while (size := some.size) > BATCH_BYTES and some.rows > 1:
+                some = Records(some.records[: some.rows // 2])
+            yield Records([self._narrowed(*some.records)]) if size > limits.ROW_BYTES else some
+            done += some.rows
+
+    def _narrowed(self, record: Record) -> bytes:
+        """A record that is too long, without the fields that no column reads."""
+        if self.declared and all(self.paths) and not self.is_chunk:
+            with suppress(msgspec.ValidationError):
+                found = msgspec.json.decode(record, type=dict[str, Raw])
+                kept = {field: found[field] for field in self.fields if field in found}
+                if sum(map(len, kept.values())) <= limits.ROW_BYTES:
+                    return to_json(kept)
+        raise faults.too_long(self.page, self.rows + 1)
+
+    def _batch(self, run: Run, fields: Fields) -> Batch:
+        if self.is_chunk:
+            self._check_chunk(run)
+        pairs = zip(self.columns, self.paths, strict=True)
+        cells = [self._cells(column, path, fields) for column, path in pairs]
+        self.rows += run.rows
+        in_place = [found.values for found in fields.values() if isinstance(found.values, Field)]
+        if self.paths != [[field] for field in self.fields]:
+            in_place = []
+        return Batch(run.rows, self.columns, cells, in_place)
+
+    def _check_chunk(self, run: Run) -> None:
+        if self.expected * len(self.columns) > limits.CHUNK_CELLS:
+            cause = f"a page can hold at most {limits.CHUNK_CELLS:,} cells; send fewer rows"
+            raise faults.too_large(cause, self.page)
+        if not all(self.paths) or any(NESTED & kinds for kinds in self.kinds.values()):
+            chunks.check_depth(run.records, self.page, self.rows)
+
+    def _as_structs(self, run: Run) -> Fields | None:
+        """None on a new field or kind, or on a fault, which `_as_dicts` names."""
+        if self.changing:
+            return None
+        kinds = tuple(_if_plain(self.kinds.get(field, frozenset())) for field in self.fields)
+        if not (all(self.paths) and (row := _row_type(self.fields, kinds, not self.declared))):
+            return None
+        try:
+            rows = run.decoded_as(row)
+        except chunks.DECODING_ERRORS:
+            return None
+        fields: Fields = {}
+        for field, name, known in zip(self.fields, row.__struct_fields__, kinds, strict=True):
+            column = Field(rows, name)
+            fields[field] = Cells(column, set(known)) if known else self._see(field, column)
+        return fields
+
+    def _as_dicts(self, records: Sequence[Record]) -> Fields:
+        objects, known = self._objects(records), dict(self.kinds)
+        if not self.declared:
+            self._learn(objects)
+        fields: Fields = {None: Cells(objects, {dict})} | {
+            field: self._see(field, list(map(dict.get, objects, repeat(field))))
+            for field in self.fields
+        }
+        self.changing = bool(known) and self.kinds != known
+        return fields
+
+    def _objects(self, records: Sequence[Record]) -> list[dict[str, Any]]:
+        data = to_array(records)
+        try:
+            objects: list[Any] = chunks.decode(_as_values, data)
+        except chunks.DECODING_ERRORS as error:
+            raise chunks.explain(error, data, self.page, rows_before=self.rows) from None
+        for row, value in enumerate(objects, self.rows + 1):
+            if type(value) is not dict:
+                raise chunks.not_an_object(self.page, row)
+        return objects
+
+    def _see(self, field: str, values: Iterable[Any]) -> Cells:
+        cells = Cells.of(values)
+        self.kinds[field] = self.kinds.get(field, frozenset()) | cells.kinds
+        return cells
+
+    def _learn(self, objects: list[dict[str, Any]]) -> None:
+        fields = tuple(dict.fromkeys(chain(self.fields, *objects)))
+        for count, field in enumerate(fields[len(self.fields) :], len(self.fields) + 1):
+            if count > limits.COLUMNS or len(field) > limits.NAME_LENGTH:
+                row = next(n for n, found in enumerate(objects, self.rows + 1) if field in found)
+                cause = (
+                    f"a report can have at most {limits.COLUMNS:,} columns, "
+                    f"with names of at most {limits.NAME_LENGTH:,} characters. "
+                    "Name the columns that you need, or ask for JSONL"
+                )
+                raise faults.too_large(cause, self.page, row, field)
+            self.columns.append(Column(field))
+            self.paths.append([field])
+        self.fields = fields
+
+    def _cells(self, column: Column, path: list[str], fields: Fields) -> Cells:
+        cells = fields[path[0] if path else None]
+        values = cells.values
+        for step in path[1:]:
+            values = [v.get(step) if type(v) is dict else _child(v, step) for v in values]
+        if path[1:]:
+            cells = Cells.of(values)
+        try:
+            return checked(cells, column)
+        except WrongValue as wrong:
+            row = self.rows + wrong.index + 1
+            raise faults.invalid(wrong.cause, self.page, row, column.name) from None
+
+
+def _as_values(data: bytes) -> Any:
+    try:
+        return _decode(data)
+    except msgspec.ValidationError:  # a whole number of more digits than Python's int reads
+        msgspec.json.decode(data, type=Raw)  # `json` would let half a surrogate pair through
+        return json.loads(data.decode(), parse_float=Raw, parse_int=_whole)
+
+
+def _whole(digits: str) -> int | Raw:
+    try:
+        return int(digits)
+    except ValueError:
+        return Raw(digits)
+
+
+@lru_cache(maxsize=64)
+def _row_type(
+    fields: tuple[str, ...], kinds: tuple[Kinds | None, ...], only: bool
+) -> type[msgspec.Struct] | None:
+    """Rows of known fields decode at twice the speed of dicts, each held to its kinds."""
+    if not fields or any(map(UNFIT_FOR_A_STRUCT.search, fields)):
+        return None
+    names = {sys.intern(f"f{index}"): field for index, field in enumerate(fields)}
+    spec = [
+        (name, reduce(or_, found), None if NoneType in found else msgspec.NODEFAULT)
+        if found
+        else (name, Any, None)
+        for name, found in zip(names, kinds, strict=True)
+    ]
+    return msgspec.defstruct(
+        "Row", spec, rename=names, kw_only=True, forbid_unknown_fields=only, gc=False
+    )
+
+
+@lru_cache(maxsize=256)
+def _if_plain(kinds: Kinds) -> Kinds | None:
+    return kinds if len(kinds - {NoneType}) <= 1 and kinds <= PLAIN else None
+
+
+def _child(value: object, step: str) -> object:
+    if isinstance(value, list) and INDEX.fullmatch(step) and int(step) < len(value):
+        return value[int(step)]
+    return None

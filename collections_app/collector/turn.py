@@ -15,6 +15,7 @@ from django.utils import timezone
 
 from collections_app.collector import providers
 from collections_app.collector.lane import Got, Lane
+from collections_app.collector.load import Load
 from collections_app.connectors.errors import ProviderError
 from collections_app.connectors.provider import Fetched, Provider
 from collections_app.models import Page, Slice
@@ -49,13 +50,14 @@ class Turn:
         self._largest = 0  # of the pages so far
         self._uncommitted: list[Got] = []
         self._in_flight = 0
+        self.to_be_shared = False  # it ended early, for another RQ worker to take some lanes
         self._over = threading.Event()
         self._handover = threading.Lock()
 
-    def run(self) -> float | None:
+    def run(self, *, can_share: Callable[[], bool]) -> float | None:
         """Returns the seconds until the next turn is due, or None if every slice has ended."""
         try:
-            self._loop()
+            self._loop(can_share)
             self._commit()
         except LeaseLost:  # the commit was undone, so no row will ever name these files
             for got in self._uncommitted:
@@ -65,11 +67,13 @@ class Turn:
             self._abandon()
         return 0 if self._in_flight else self._seconds_until_due()
 
-    def _loop(self) -> None:
-        saved = time.monotonic()
+    def _loop(self, can_share: Callable[[], bool]) -> None:
+        saved, load = time.monotonic(), Load()
         while not stopping.is_set():
             self._lease.keep_going(STEP_SECONDS)
-            giving_way = self._lease.should_give_way
+            if len(self._lanes) > 1 and not self.to_be_shared and load.is_full():
+                self.to_be_shared = can_share()
+            giving_way = self._lease.should_give_way or self.to_be_shared
             if not giving_way:
                 self._launch()
             wait = self._seconds_until_due()

@@ -70,11 +70,12 @@ class Provider:
             self._values = values | unfiltered | definition.clean_filters(filters or {})
         except Invalid as invalid:
             raise Failed(str(invalid)) from None
+        self.exchanges_tokens = self._session.exchanges
 
     def check(self) -> None:
         """Makes the credential test call. Without one, signs in or tries the first endpoint."""
         definition = self.definition
-        if definition.check is None and not self._session.exchanges:
+        if definition.check is None and not self.exchanges_tokens:
             now = datetime.now(UTC)
             return self.probe(definition.endpoints[0], since=now, until=now)
         with self._in_safe_words():

@@ -44,6 +44,10 @@ class Tally:
         self.latest = max(times[-1], self.latest or times[-1])
 
 
+def reads_pages(endpoint: Endpoint) -> bool:
+    return bool(endpoint.definition.key) or endpoint.definition.time is not None
+
+
 def tally(
     endpoint: Endpoint,
     *,
@@ -57,8 +61,7 @@ def tally(
     Keys are dealt into piles on disk, so that equal keys meet and one pile fits in memory.
     """
     result = Tally(endpoint.since, endpoint.collection.until)
-    definition = endpoint.definition
-    if not definition.key and definition.time is None:
+    if not reads_pages(endpoint):
         return result
     with ExitStack() as files:
         count = endpoint.received // KEYS_IN_MEMORY + 1

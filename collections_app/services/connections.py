@@ -154,6 +154,7 @@ def _follow(collection: Collection, connection: Connection, actor: Actor) -> Non
     live.publish(collection)
     if kind := RUNNING.get(State(collection.state)):
         if usable and collection.settings == connection.settings:
+            work.cancel(collection.pk, kind)
             work.add(kind, collection.pk)
         else:
             outcomes.fail(collection, OTHER_SETTINGS if usable else NO_SECRETS)

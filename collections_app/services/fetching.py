@@ -9,10 +9,10 @@ from collections_app.collector import providers
 from collections_app.collector.lane import Lane
 from collections_app.collector.turn import Turn
 from collections_app.connectors.errors import Failed
-from collections_app.models import Collection, Endpoint, Page, Slice, State
+from collections_app.models import Collection, State
 from collections_app.models.evidence import OPEN
-from collections_app.services import outcomes, sweeping, tallying
-from core import live, states, work
+from collections_app.services import outcomes, sharing, sweeping, tallying
+from core import bulk, live, states, work
 from core.roles import SYSTEM
 
 SLICE_PROGRESS = [
@@ -27,27 +27,29 @@ ENDPOINT_PROGRESS = [
 
 def fetch(lease: work.Lease) -> None:
     with transaction.atomic():
-        collection = outcomes.locked(lease.subject)
+        collection = outcomes.locked(lease.whole)
         lease.confirm()
         if collection.state == State.QUEUED:
             states.apply(collection, "start", actor=SYSTEM)
         sweeping.schedule(collection)
-    lanes = [
-        Lane(endpoint, list(endpoint.slices.filter(status__in=OPEN)))
-        for endpoint in collection.current_endpoints
-        if endpoint.slices_ended < endpoint.slices_total
-    ]
+        endpoints = sharing.take(lease, collection)
+    lanes = [Lane(one, list(one.slices.filter(status__in=OPEN))) for one in endpoints]
     try:
         provider = providers.of_collection(collection)
     except Failed as error:
         return outcomes.give_up(lease, str(error))
 
     folder = f"{collection.folder}/evidence/{collection.round}"
-    delay = Turn(lease, provider, lanes, folder=folder, save=partial(save, lease, lanes)).run()
+    while True:
+        turn = Turn(lease, provider, lanes, folder=folder, save=partial(save, lease, lanes))
+        delay = turn.run(can_share=partial(sharing.is_possible, provider))
+        if delay is None or lease.should_give_way or not turn.to_be_shared:
+            break
+        lanes = sharing.halve(lease, lanes)
     if delay is not None:
         return lease.release(delay=delay)
     with transaction.atomic():
-        collection = outcomes.locked(lease.subject)
+        collection = outcomes.locked(lease.whole)
         lease.finish()
         outcomes.conclude(collection)  # the last endpoint may have finished during a pause
     return None
@@ -60,28 +62,15 @@ def save(lease: work.Lease, lanes: list[Lane]) -> None:
     pages = [page for lane in lanes for page in lane.pages]
     with transaction.atomic():
         # The lease is the guard: whatever stops a collection takes it away, under this lock.
-        list(
-            Collection.objects.filter(pk=lease.subject).select_for_update(no_key=True).values("pk")
-        )
+        list(Collection.objects.filter(pk=lease.whole).select_for_update(no_key=True).values("pk"))
         lease.confirm(progress=bool(pages))
-        Page.objects.bulk_create(pages)
+        bulk.insert(pages)
         for lane in lanes:
             _supersede(lane)
             if lane.endpoint.slices_ended == lane.endpoint.slices_total:
                 tallying.request(lane.endpoint)
-        # Upserts, because bulk_update takes ten times as long to build its statement.
-        Slice.objects.bulk_create(
-            [slice for lane in lanes for slice in lane.changed],
-            update_conflicts=True,
-            unique_fields=["pk"],
-            update_fields=SLICE_PROGRESS,
-        )
-        Endpoint.objects.bulk_create(
-            [lane.endpoint for lane in lanes],
-            update_conflicts=True,
-            unique_fields=["pk"],
-            update_fields=ENDPOINT_PROGRESS,
-        )
+        bulk.update([slice for lane in lanes for slice in lane.changed], SLICE_PROGRESS)
+        bulk.update([lane.endpoint for lane in lanes], ENDPOINT_PROGRESS)
         live.publish(lanes[0].endpoint.collection)
     for lane in lanes:
         lane.pages, lane.changed, lane.superseded = [], set(), {}

@@ -26,7 +26,7 @@ def fail(collection: Collection, message: str) -> None:
 
 @transaction.atomic
 def give_up(lease: work.Lease, reason: str) -> None:
-    collection = locked(lease.subject)
+    collection = locked(lease.whole)
     lease.finish()
     fail(collection, reason)
 

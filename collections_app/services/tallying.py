@@ -9,9 +9,9 @@ from django.utils import timezone
 from collections_app import gaps, kinds
 from collections_app.models import Endpoint, Page, State, Status
 from collections_app.package import ledger
-from collections_app.reader.tally import tally
+from collections_app.reader.tally import reads_pages, tally
 from collections_app.services import outcomes
-from core import live, work
+from core import bulk, live, work
 from core.roles import SYSTEM
 
 SECONDS_A_PAGE = 300
@@ -19,7 +19,8 @@ SHORT_PAGES, SHORT_BYTES = 500, 16 << 20
 
 
 def request(endpoint: Endpoint) -> None:
-    is_short = endpoint.pages <= SHORT_PAGES and endpoint.size <= SHORT_BYTES
+    to_read = endpoint.size if reads_pages(endpoint) else 0
+    is_short = endpoint.pages <= SHORT_PAGES and to_read <= SHORT_BYTES
     work.add(kinds.SHORT_TALLY if is_short else kinds.TALLY, endpoint.pk)
 
 
@@ -39,9 +40,7 @@ def finish(lease: work.Lease) -> None:
     @transaction.atomic
     def on_spans(pages: list[Page]) -> None:
         lease.confirm()
-        Page.objects.bulk_create(
-            pages, update_conflicts=True, unique_fields=["pk"], update_fields=["earliest", "latest"]
-        )
+        bulk.update(pages, ["earliest", "latest"])
 
     on_page = partial(lease.keep_going, SECONDS_A_PAGE)
     counted = tally(endpoint, on_page=on_page, on_repeats=on_repeats, on_spans=on_spans)

@@ -2,7 +2,7 @@
 
 from core.work.kinds import Retry, backoff, duty, kind, log_and_drop
 from core.work.lease import Lease, LeaseLost
-from core.work.queues import add, cancel, wake
+from core.work.queues import add, cancel, has_idle_worker, wake
 
 __all__ = [
     "Lease",
@@ -12,6 +12,7 @@ __all__ = [
     "backoff",
     "cancel",
     "duty",
+    "has_idle_worker",
     "kind",
     "log_and_drop",
     "wake",

@@ -54,6 +54,11 @@ class Lease:
         return next((cls(work) for work in claimed), None)
 
     @property
+    def whole(self) -> str:
+        """What this work is about, if its subject is that of one part: SUBJECT:PART."""
+        return self.subject.partition(":")[0]
+
+    @property
     def should_give_way(self) -> bool:
         """A job that loops asks this on each turn, and if so calls `release`."""
         long_enough = time.monotonic() - self.began > TURN_SECONDS

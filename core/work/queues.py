@@ -5,8 +5,10 @@ from functools import cache, partial
 from uuid import UUID, uuid4
 
 from django.db import connection, transaction
-from rq import Queue
+from django.db.models import Q
+from rq import Queue, Worker
 from rq.serializers import JSONSerializer
+from rq.worker import WorkerStatus
 
 from core import broker
 from core.models import Work
@@ -52,8 +54,9 @@ def wake(kind: str, subject: object) -> None:
 
 
 def cancel(subject: object, *kinds: str) -> None:
-    """Drop work. A job that holds it loses its lease."""
-    Work.objects.filter(kind__in=kinds, subject=str(subject)).delete()
+    """Drop work, and any parts of it, named SUBJECT:PART. A job that holds one loses its lease."""
+    named = Q(subject=str(subject)) | Q(subject__startswith=f"{subject}:")
+    Work.objects.filter(named, kind__in=kinds).delete()
 
 
 def dispatch(work_id: UUID, kind: str, *, delay: float) -> None:
@@ -77,6 +80,13 @@ def enqueue(work_id: UUID, kind: str) -> None:
 def enqueued() -> set[str]:
     """The ids of the work that Redis has queued."""
     return {job.partition("_")[0] for name in names() for job in queue(name).get_job_ids()}
+
+
+def has_idle_worker(kind: str) -> bool:
+    with broker.best_effort():
+        workers = Worker.all(queue=queue(KINDS[kind].queue), serializer=JSONSerializer)
+        return any(worker.get_state() == WorkerStatus.IDLE for worker in workers)
+    return False
 
 
 def names(*, short_only: bool = False) -> list[str]:

@@ -1,0 +1,34 @@
+"""Writes many rows as one JSON array: the ORM spends longer on each than PostgreSQL does."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+
+import msgspec
+from django.db import connection
+from django.db.models import Model
+
+
+def insert(rows: Sequence[Model]) -> None:
+    """Rows of one model. The database numbers them, and they are not told."""
+    if rows:
+        names = [field.attname for field in rows[0]._meta.concrete_fields if not field.primary_key]
+        _run("INSERT INTO {table} ({columns}) SELECT {columns} FROM {new}", rows, names)
+
+
+def update(rows: Sequence[Model], fields: Sequence[str]) -> None:
+    if rows:
+        changes = ", ".join(f'"{name}" = new."{name}"' for name in fields)
+        statement = f"UPDATE {{table}} old SET {changes} FROM {{new}} WHERE old.id = new.id"
+        _run(statement, rows, ["id", *fields])
+
+
+def _run(statement: str, rows: Sequence[Model], names: Sequence[str]) -> None:
+    table, values = rows[0]._meta.db_table, attrgetter(*names)
+    statement = statement.format(
+        table=table,
+        columns=", ".join(f'"{name}"' for name in names),
+        new=f"json_populate_recordset(NULL::{table}, %s) new",
+    )
+    array = msgspec.json.encode([dict(zip(names, values(row), strict=True)) for row in rows])
+    with connection.cursor() as cursor:
+        cursor.execute(statement, [array.decode()])

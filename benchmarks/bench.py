@@ -17,9 +17,9 @@ import psycopg2
 
 from benchmarks.api import Api, Wrong, expect
 from benchmarks.meter import Measure, metered
+from config.environment import is_setting
 from config.home import Home
 from config.launcher.folder import temporary_home
-from config.launcher.settings import is_setting
 from config.launcher.stack import BAILEE
 
 ADMIN, ORGANIZATION = "admin@example.com", "bench"

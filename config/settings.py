@@ -1,6 +1,7 @@
 """Django's settings, made from the environment. docs/running.md lists the variables."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,9 +12,9 @@ from django.utils.functional import SimpleLazyObject
 from environ import Env
 
 from config import driver
+from config.environment import Environment
 from config.home import Home
 from config.navigation import UNFOLD as UNFOLD
-from config.periods import period
 from core.object_stores import address
 from core.outbound.addresses import networks
 
@@ -21,25 +22,22 @@ driver.choose()
 django_stubs_ext.monkeypatch()
 
 _home = Home.current()
-env: Any = Env()
-env.ENVIRON = _home.running_environment() | {
-    name: text for name, text in os.environ.items() if text
-}
+env = Environment(_home.running_environment(), os.environ)
 
 HOME = _home.path
-KEYS_DIR = Path(env("BAILEE_KEYS_DIR", default=str(HOME / "keys"))).expanduser()
-URL: str = env("BAILEE_URL", default="http://127.0.0.1:8000").rstrip("/")
-REDIS_URL: str = env("REDIS_URL", default="")
-ALLOWED_NETWORKS = networks(env("BAILEE_ALLOWED_NETWORKS", default=""))
-LEASE_SECONDS = float(env("BAILEE_LEASE_SECONDS", default="30"))
-TICK_SECONDS = float(env("BAILEE_TICK_SECONDS", default="5"))
-RETRY_BASE_SECONDS = float(env("BAILEE_RETRY_BASE_SECONDS", default="2"))
-RETENTION = period(env.ENVIRON, "BAILEE_RETENTION_DAYS", default="never")
-CREDENTIAL_LIFE = period(env.ENVIRON, "BAILEE_CREDENTIAL_DAYS", default="100")
-TIMESTAMP_URL: str = env("BAILEE_TIMESTAMP_URL", default="").strip()
-TASK_MODULES: list[str] = env("BAILEE_TASK_MODULES", default="").replace(",", " ").split()
-OPERATOR_NAME: str = env("BAILEE_OPERATOR_NAME", default="Bailee")
-OPERATOR_LOGO: str = env("BAILEE_OPERATOR_LOGO", default="")
+KEYS_DIR = Path(env.get("BAILEE_KEYS_DIR", str(HOME / "keys"))).expanduser()
+URL = env.origin("BAILEE_URL", "http://127.0.0.1:8000")
+REDIS_URL = env.get("REDIS_URL", "")
+ALLOWED_NETWORKS = env.read("BAILEE_ALLOWED_NETWORKS", networks, be="ranges such as 10.0.0.0/8")
+LEASE_SECONDS = env.seconds("BAILEE_LEASE_SECONDS", "30")
+TICK_SECONDS = env.seconds("BAILEE_TICK_SECONDS", "5")
+RETRY_BASE_SECONDS = env.seconds("BAILEE_RETRY_BASE_SECONDS", "2")
+RETENTION = env.days("BAILEE_RETENTION_DAYS", "never")
+CREDENTIAL_LIFE = env.days("BAILEE_CREDENTIAL_DAYS", "100")
+TIMESTAMP_URL = env.get("BAILEE_TIMESTAMP_URL", "")
+TASK_MODULES = env.words("BAILEE_TASK_MODULES")
+OPERATOR_NAME = env.get("BAILEE_OPERATOR_NAME", "Bailee")
+OPERATOR_LOGO = env.get("BAILEE_OPERATOR_LOGO", "")
 
 DEBUG = False
 # Read on first use: a new installation gets its keys when its database is first migrated.
@@ -95,9 +93,11 @@ MIDDLEWARE = [
 # Servers
 
 DATABASES: dict[str, dict[str, Any]] = {"default": {"ENGINE": "core.postgresql"}}
-HAS_SERVERS = bool(env("DATABASE_URL", default="") and REDIS_URL)
+HAS_SERVERS = bool("DATABASE_URL" in env and REDIS_URL)
 if HAS_SERVERS:
-    DATABASES["default"] = env.db("DATABASE_URL", engine="core.postgresql") | {
+    _database = partial(Env.db_url_config, engine="core.postgresql")
+    _form = "like postgres://USER:PASSWORD@HOST:5432/NAME"
+    DATABASES["default"] = env.read("DATABASE_URL", _database, be=_form) | {
         "CONN_MAX_AGE": None,
         "CONN_HEALTH_CHECKS": True,
     }
@@ -119,20 +119,21 @@ STORAGES = {
     },
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
-if _storage := env("BAILEE_STORAGE_URL", default=""):
-    STORAGES["default"] = address.backend(_storage, env.ENVIRON)
+if _storage := env.get("BAILEE_STORAGE_URL", ""):
+    STORAGES["default"] = address.backend(_storage, env)
 
-SENDS_EMAIL = bool(env("EMAIL_URL", default=""))
+SENDS_EMAIL = "EMAIL_URL" in env
 if SENDS_EMAIL:
-    globals().update(env.email("EMAIL_URL"))
+    _form = "like smtp+tls://USER:PASSWORD@HOST:587"
+    globals().update(env.read("EMAIL_URL", Env.email_url_config, be=_form))
 else:
     EMAIL_BACKEND = "core.mail.FolderBackend"
 EMAIL_TIMEOUT = 30
 _url = urlsplit(URL)
-DEFAULT_FROM_EMAIL: str = env("BAILEE_EMAIL_FROM", default=f"bailee@{_url.hostname}")
+DEFAULT_FROM_EMAIL = env.get("BAILEE_EMAIL_FROM", f"bailee@{_url.hostname}")
 
-ALIVE_FILE: str = env("BAILEE_ALIVE_FILE", default="")
-_json_logs = env("BAILEE_LOG_FORMAT", default="text").lower() == "json"
+ALIVE_FILE = env.get("BAILEE_ALIVE_FILE", "")
+_json_logs = env.get("BAILEE_LOG_FORMAT", "text").lower() == "json"
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -166,7 +167,7 @@ LOGGING = {
 
 ALLOWED_HOSTS = [_url.hostname or "", "127.0.0.1", "localhost", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [f"{_url.scheme}://{_url.netloc}"]
-TRUSTED_PROXIES: str = env("BAILEE_TRUSTED_PROXIES", default="127.0.0.1,::1")
+TRUSTED_PROXIES = env.get("BAILEE_TRUSTED_PROXIES", "127.0.0.1,::1")
 if _url.scheme == "https":
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_SSL_HOST = _url.netloc
@@ -234,7 +235,7 @@ ACCOUNT_LOGIN_ON_PASSWORD_RESET = True
 ACCOUNT_SESSION_REMEMBER = True
 
 # Only a plain no turns it off, so that a typing mistake leaves it on.
-REQUIRE_MFA = env("BAILEE_REQUIRE_MFA", default="").lower() not in {"0", "false", "no", "off"}
+REQUIRE_MFA = env.get("BAILEE_REQUIRE_MFA", "").lower() not in {"0", "false", "no", "off"}
 MFA_ADAPTER = "core.sign_in.adapters.Authenticators"
 MFA_FORMS = {"activate_totp": "core.sign_in.forms.SetUpAppForm"}
 MFA_ALLOW_UNVERIFIED_EMAIL = True
@@ -243,18 +244,17 @@ MFA_TOTP_TOLERANCE = 1  # the code before or after, for a phone whose clock is a
 
 SOCIALACCOUNT_ADAPTER = "core.sign_in.oidc.Adapter"
 SOCIALACCOUNT_PROVIDERS: dict[str, Any] = {"openid_connect": {"APPS": []}}
-if _issuer := env("BAILEE_OIDC_ISSUER", default=""):
-    _domains = env.list("BAILEE_OIDC_TRUSTED_DOMAINS", default=[])
+if _issuer := env.get("BAILEE_OIDC_ISSUER", ""):
     SOCIALACCOUNT_PROVIDERS["openid_connect"]["APPS"].append(
         {
             "provider_id": "sso",
-            "name": env("BAILEE_OIDC_NAME", default="single sign-on"),
-            "client_id": env("BAILEE_OIDC_CLIENT_ID"),
-            "secret": env.ENVIRON.get("BAILEE_OIDC_CLIENT_SECRET", ""),  # `env` expands a leading $
+            "name": env.get("BAILEE_OIDC_NAME", "single sign-on"),
+            "client_id": env.required("BAILEE_OIDC_CLIENT_ID"),
+            "secret": env.get("BAILEE_OIDC_CLIENT_SECRET", ""),
             "settings": {
                 "server_url": _issuer.rstrip("/"),
                 "oauth_pkce_enabled": True,
-                "verified_email": [domain.strip() for domain in _domains],
+                "verified_email": env.words("BAILEE_OIDC_TRUSTED_DOMAINS"),
             },
         }
     )

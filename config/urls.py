@@ -3,6 +3,8 @@ from django.urls import include, path
 
 from config import portal
 
+admin.autodiscover()
+
 api = [
     path("", include("core.api.urls")),
     path("", include("reports.api.urls")),

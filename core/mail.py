@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
-from email.utils import formataddr
+from email.utils import formataddr, parseaddr
 from typing import Any
 
 from django.conf import settings
@@ -52,10 +52,11 @@ def queue(*, to: str, subject: str, text: str, html: str = "") -> None:
 def deliver(lease: work.Lease) -> None:
     email = Email.objects.get(pk=lease.subject)
     text, html = json.loads(keys.decrypt(email.content, owner=email.pk))
+    name, address = parseaddr(settings.DEFAULT_FROM_EMAIL)
     message = EmailMultiAlternatives(
         email.subject,
         text,
-        formataddr((settings.OPERATOR_NAME, settings.DEFAULT_FROM_EMAIL)),
+        formataddr((name or settings.OPERATOR_NAME, address)),
         [email.to],
         headers={"Message-ID": f"<{email.pk}@bailee>"},  # the same if a crash makes it go twice
     )

@@ -7,12 +7,12 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from config.environment import is_setting
 from config.launcher import programs
 from config.launcher.claim import claim
 from config.launcher.errors import CannotStart
 from config.launcher.folder import temporary_home
 from config.launcher.servers import SERVERS, private_servers
-from config.launcher.settings import is_setting
 
 
 @pytest.hookimpl(tryfirst=True)  # before pytest-django reads the settings

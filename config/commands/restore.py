@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from config.home import Home
-from config.start import configure
+from config.start import set_up
 
 
 @click.command()
@@ -12,13 +12,10 @@ from config.start import configure
 )
 def restore(folder: Path) -> None:
     """Put a backup into an empty home, or an empty database and storage."""
-    import django
-
     from config.backups.servers import servers_of
 
     with servers_of(home := Home.current()):
-        configure()
-        django.setup()
+        set_up()
         from config.backups import restoring
 
         restoring.restore(folder)

@@ -13,11 +13,11 @@ def web(host: str, port: int) -> None:
         from django.conf import settings
         from django.db import connection
 
-        from config.asgi import application
+        from core.serving import Handler
 
         connection.close()
         uvicorn.run(
-            application,
+            Handler(),
             host=host,
             port=port,
             forwarded_allow_ips=settings.TRUSTED_PROXIES,

@@ -1,10 +1,10 @@
 import json
-from contextlib import ExitStack
+from contextlib import nullcontext
 from typing import BinaryIO
 
 import click
 
-from config.start import configure, installation
+from config.start import installation, set_up
 
 
 @click.group()
@@ -21,22 +21,16 @@ def check(file: BinaryIO, with_items: bool) -> None:
     It needs no database. With none running, it cannot know which tasks are mapped to a URL, so
     it only names those that it does not know.
     """
-    import django
+    set_up()
     from django.conf import settings
 
     from core.definitions import MAX_BYTES, parse
     from core.errors import Invalid
     from workflows.definition.checks import Checks, describe
     from workflows.definition.dropped import StateDefinition
+    from workflows.services import catalogue
 
-    configure()
-    with ExitStack() as running:
-        if settings.HAS_SERVERS:
-            running.enter_context(installation())
-        else:
-            django.setup()
-        from workflows.services import catalogue
-
+    with installation() if settings.HAS_SERVERS else nullcontext():
         tasks = catalogue.shapes() if settings.HAS_SERVERS else catalogue.python_shapes()
     try:
         checks = Checks(tasks, allow_unknown_tasks=not settings.HAS_SERVERS)

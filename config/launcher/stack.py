@@ -15,13 +15,13 @@ import psycopg2
 import redis
 from environ import Env
 
+from config.environment import Environment, is_setting
 from config.home import Home
 from config.launcher import programs
 from config.launcher.children import Child, supervised
 from config.launcher.claim import claim
 from config.launcher.errors import CannotStart
 from config.launcher.servers import SERVERS, private_servers
-from config.launcher.settings import is_setting
 
 # -P keeps a `config` or `core` in the current folder from standing in for ours.
 BAILEE = [sys.executable, "-P", "-m", "config"]
@@ -50,11 +50,11 @@ class Stack:
     ) -> None:
         self.home, self.host, self.port, self.workers = home, host, port, workers
         self.install = install
+        inherited = {name: text for name, text in os.environ.items() if is_setting(name)}
         self.environment = {
-            name: value
-            for name, value in os.environ.items()
-            if not is_setting(name) or (value and not isolated)
+            name: text for name, text in os.environ.items() if name not in inherited
         }
+        self.environment |= {} if isolated else Environment(inherited)
         self.environment.update(environment or {}, BAILEE_HOME=str(home.path))
         if keys := self.environment.get("BAILEE_KEYS_DIR"):  # commands run from other folders
             self.environment["BAILEE_KEYS_DIR"] = str(Path(keys).expanduser().absolute())
@@ -69,7 +69,7 @@ class Stack:
                 self._check_servers()
                 options = {"env": self.environment, "pass_fds": [lock]}
                 if Child("migrate", [*BAILEE, "manage", "migrate", "-v0"], options).run():
-                    raise CannotStart("The database could not be prepared; the cause is above.")
+                    raise CannotStart("Bailee did not start; the cause is above.")
 
             settings = {name: value for name, value in self.environment.items() if is_setting(name)}
             running.enter_context(self.home.announce(settings))

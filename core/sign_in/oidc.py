@@ -46,12 +46,6 @@ class Adapter(DefaultSocialAccountAdapter):
         logger.warning("Single sign-on failed: %s", cause.get("exception") or cause.get("error"))
 
 
-def took_second_step(account: SocialAccount) -> bool:
-    """At its latest sign-in, by the ID token's `amr` claim (RFC 8176)."""
-    methods = account.extra_data.get("id_token", {}).get("amr")
-    return isinstance(methods, list) and "mfa" in methods
-
-
 @login_not_required
 def step(request: HttpRequest, provider_id: str, name: str) -> HttpResponse:
     """allauth's `login` or `callback`, with words for a provider that is away."""

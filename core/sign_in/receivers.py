@@ -13,14 +13,14 @@ from django.http import HttpRequest
 
 from core import audit, mail
 from core.models import User
-from core.sign_in import oidc, second_step
+from core.sign_in import second_step
 
 
 @receiver(account.user_logged_in)
 def signed_in(
     request: HttpRequest, user: User, sociallogin: SocialLogin | None = None, **_: Any
 ) -> None:
-    if sociallogin and oidc.took_second_step(sociallogin.account):
+    if sociallogin and second_step.taken_at_provider(sociallogin.account):
         second_step.passed(request, user)
     _record(request, user, "signed_in_by_single_sign_on" if sociallogin else "signed_in")
 

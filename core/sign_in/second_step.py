@@ -17,7 +17,6 @@ from django.shortcuts import redirect
 
 from core.models import User
 from core.refusals import is_api, refused
-from core.sign_in import oidc
 
 PROOF = "second_step_of"
 WANTED_PAGE = "wanted_page"  # where to go on to, once an authenticator is set up
@@ -32,6 +31,12 @@ def is_required(user: User) -> bool:
     if user.is_staff:
         return settings.REQUIRE_MFA
     return user.organizations.filter(needs_mfa=True).exists()
+
+
+def taken_at_provider(account: SocialAccount) -> bool:
+    """At its latest sign-in, by the ID token's `amr` claim (RFC 8176)."""
+    methods = account.extra_data.get("id_token", {}).get("amr")
+    return isinstance(methods, list) and "mfa" in methods
 
 
 def passed(request: HttpRequest, user: User) -> None:
@@ -61,7 +66,7 @@ class Gate:
             logout(request)
             return redirect_to_login(request.get_full_path())
         # They may never set up an app, so whoever had their password could always set up one.
-        if any(map(oidc.took_second_step, SocialAccount.objects.filter(user=user))):
+        if any(map(taken_at_provider, SocialAccount.objects.filter(user=user))):
             logout(request)
             messages.error(request, USE_SINGLE_SIGN_ON)
             return redirect_to_login(request.get_full_path())

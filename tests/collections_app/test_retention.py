@@ -1,15 +1,12 @@
 from datetime import timedelta
 from functools import partial
 
-import pytest
-from django.core.exceptions import ImproperlyConfigured
 from django.test import Client
 from django.utils import timezone
 
 from collections_app import kinds
 from collections_app.models import Collection, Connection
 from collections_app.services import actions, integrity, retention, reviewing
-from config.periods import period
 from core import storage
 from core.errors import WrongState
 from core.models import Email, Work
@@ -173,11 +170,3 @@ def test_only_credentials_that_nothing_has_used_or_waits_for_expire(case):
     assert (
         Email.objects.filter(subject__startswith="Credentials", to=case.cast.analyst).count() == 2
     )
-
-
-@pytest.mark.parametrize("text", ["0", "-1", "7y", "1.825", "1,825", "1e9", "false"])
-def test_a_period_that_could_be_misread_is_refused(text):
-    assert period({"DAYS": " 1825\r"}, "DAYS", default="never") == timedelta(days=1825)
-    assert period({"DAYS": "Never"}, "DAYS", default="1") is None
-    with pytest.raises(ImproperlyConfigured, match="DAYS must be"):
-        period({"DAYS": text}, "DAYS", default="never")

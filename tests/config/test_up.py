@@ -9,8 +9,8 @@ from urllib.request import Request, urlopen
 import psutil
 import pytest
 
+from config.environment import is_setting
 from config.launcher.folder import temporary_home
-from config.launcher.settings import is_setting
 from config.launcher.stack import BAILEE
 from tests.fleet import bailee, eventually
 

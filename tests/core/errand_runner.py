@@ -2,13 +2,10 @@
 
 from importlib import import_module
 
-import django
-
 from config.cli import main
-from config.start import configure
+from config.start import set_up
 
 if __name__ == "__main__":
-    configure()
-    django.setup()
+    set_up()
     import_module("tests.core.errands")
     main()

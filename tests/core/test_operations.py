@@ -1,11 +1,12 @@
 import json
 
+import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from core import accounts, broker, logs, mail, tokens
 from core.roles import SYSTEM
-from tests.fleet import bailee
+from tests.fleet import bailee, drain
 from tests.servers import free_port
 
 DEPLOYED = {
@@ -116,3 +117,17 @@ def test_the_log_of_a_fault_has_the_requests_id_and_not_its_link(client, caplog,
     (line,) = caplog.records
     assert line.getMessage() == "Internal Server Error: /download/<token>"
     assert line.request_id == answer["X-Request-ID"]
+
+
+@pytest.mark.parametrize(
+    ("given", "sender"),
+    [
+        ("desk@firm.example", "Bailee <desk@firm.example>"),
+        ("Firm Desk <desk@firm.example>", "Firm Desk <desk@firm.example>"),
+    ],
+)
+def test_the_sender_can_be_written_with_a_name(cast, settings, mailoutbox, given, sender):
+    settings.DEFAULT_FROM_EMAIL = given
+    mail.send(to=[cast.customer], subject="Hi", paragraphs=["Hello"])
+    drain()
+    assert [message.from_email for message in mailoutbox] == [sender]

@@ -1,0 +1,72 @@
+"""Reads settings from environment variables. One that cannot be used stops the start, by name."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+
+T = TypeVar("T")
+
+
+def is_setting(name: str) -> bool:
+    return name.startswith("BAILEE_") or name in {"DATABASE_URL", "REDIS_URL", "EMAIL_URL"}
+
+
+class Environment(dict[str, str]):
+    """A blank variable is unset. Space around a value, such as Windows' line ending, is dropped."""
+
+    def __init__(self, *layers: Mapping[str, str]) -> None:
+        for layer in layers:
+            self.update({name: text.strip() for name, text in layer.items() if text.strip()})
+
+    def read(self, name: str, parse: Callable[[str], T], default: str = "", *, be: str) -> T:
+        """`be` ends "NAME must be …". The value is never quoted, since it can hold a password."""
+        try:
+            return parse(self.get(name, default))
+        except (ValueError, ImproperlyConfigured):
+            raise ImproperlyConfigured(f"{name} must be {be}.") from None
+
+    def required(self, name: str) -> str:
+        if name not in self:
+            raise ImproperlyConfigured(f"{name} must be set.")
+        return self[name]
+
+    def words(self, name: str) -> list[str]:
+        return self.get(name, "").replace(",", " ").split()
+
+    def seconds(self, name: str, default: str) -> float:
+        return self.read(name, _seconds, default, be="a number of seconds above 0, such as 2.5")
+
+    def days(self, name: str, default: str) -> timedelta | None:
+        """None for never."""
+        return self.read(name, _days, default, be="1 to 99999 days, or never")
+
+    def origin(self, name: str, default: str) -> str:
+        be = "an address with no path, such as https://bailee.example.com"
+        return self.read(name, _origin, default, be=be)
+
+
+def _seconds(text: str) -> float:
+    if not 0 < (seconds := float(text)) < math.inf:
+        raise ValueError
+    return seconds
+
+
+def _days(text: str) -> timedelta | None:
+    """A guess could destroy evidence, and 0 could mean either "at once" or "never"."""
+    if text.lower() == "never":
+        return None
+    if not re.fullmatch(r"[1-9][0-9]{0,4}", text):
+        raise ValueError
+    return timedelta(days=int(text))
+
+
+def _origin(text: str) -> str:
+    origin = text.rstrip("/").lower()
+    if not re.fullmatch(r"https?://[^\s/?#@]+", origin) or urlsplit(origin).port == 0:
+        raise ValueError
+    return origin

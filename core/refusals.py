@@ -1,6 +1,7 @@
 """How a refusal or a fault reaches a browser or, under /api/, a program."""
 
 import logging
+import sys
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -31,9 +32,7 @@ class RefusalMiddleware:
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, OUTAGES):
             logger.warning("A request met an outage: %s", error)
-            response = _failed(request, 503, OUTAGE)
-            response["Retry-After"] = "5"
-            return response
+            return _outage(request)
         return refused(request, error.status, str(error)) if isinstance(error, Refusal) else None
 
 
@@ -45,11 +44,21 @@ def refused(request: HttpRequest, status: int, message: str) -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
-    return refused(request, 404, "There is nothing at this address.")
+    advice = " /api/docs/ lists the API's addresses." if is_api(request) else ""
+    return refused(request, 404, f"There is nothing at this address.{advice}")
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    return _failed(request, 500, FAULT)
+    """Middleware that reads the session can meet an outage too, before any view."""
+    return (
+        _outage(request) if isinstance(sys.exception(), OUTAGES) else _failed(request, 500, FAULT)
+    )
+
+
+def _outage(request: HttpRequest) -> HttpResponse:
+    response = _failed(request, 503, OUTAGE)
+    response["Retry-After"] = "5"
+    return response
 
 
 def _failed(request: HttpRequest, status: int, message: str) -> HttpResponse:

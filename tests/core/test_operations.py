@@ -2,6 +2,7 @@ import json
 
 import pytest
 import urllib3
+from django.db import connection
 from prometheus_client.parser import text_string_to_metric_families
 
 from core import accounts, broker, logs, mail, tokens
@@ -62,6 +63,20 @@ def test_without_redis_the_site_is_alive_but_not_ready_and_says_so(cast, client,
         assert (answer.status_code, answer["Retry-After"]) == (503, "5")
     finally:
         broker.client.cache_clear()
+
+
+def test_without_postgresql_someone_who_is_signed_in_is_told_to_try_again(
+    cast, signed_in, monkeypatch, tmp_path
+):
+    client = signed_in(cast.analyst)
+    client.raise_request_exception = False
+    connection.close()
+    monkeypatch.setitem(connection.settings_dict, "HOST", str(tmp_path))
+    monkeypatch.setitem(connection.settings_dict, "OPTIONS", {})
+    for path in ["/", "/admin/", "/api/v1/collections/"]:
+        answer = client.get(path)
+        assert (answer.status_code, answer["Retry-After"]) == (503, "5")
+        assert "not answering" in answer.text
 
 
 def test_the_deployment_check_is_clean_for_https_with_mail(database):

@@ -24,6 +24,8 @@ from core.templatetags.bailee import when
 E = TypeVar("E", bound=Entity)
 View = TypeVar("View", bound=Callable[..., HttpResponse])
 
+MOST_OUTCOMES = 20  # that a bulk action lists, of successes and of refusals
+
 
 def url_of(entity: Entity, page: str = "change", *args: object) -> str:
     name = f"admin:{entity._meta.app_label}_{entity._meta.model_name}_{page}"
@@ -54,15 +56,25 @@ def bulk(label: str, service: Callable[..., object], *, done: str, **arguments: 
 
     @admin.action(description=label)
     def act(model_admin: object, request: HttpRequest, rows: QuerySet[Entity]) -> None:
+        taken, refused = [], []
         for row in rows:
             try:
                 service(row, actor=access.user_of(request), **arguments)
             except Refusal as error:
-                messages.error(request, f"{row}: {error}")
+                refused.append(f"{row}: {error}")
             else:
-                messages.success(request, f"{row}: {done}.")
+                taken.append(f"{row}: {done}.")
+        _say(request, messages.SUCCESS, taken, rest=done)
+        _say(request, messages.ERROR, refused, rest="refused")
 
     return act
+
+
+def _say(request: HttpRequest, level: int, outcomes: list[str], *, rest: str) -> None:
+    for outcome in outcomes[:MOST_OUTCOMES]:
+        messages.add_message(request, level, outcome)
+    if more := len(outcomes[MOST_OUTCOMES:]):
+        messages.add_message(request, level, f"{more:,} more: {rest}.")
 
 
 class OrganizationFilter(admin.RelatedFieldListFilter):

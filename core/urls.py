@@ -1,9 +1,10 @@
 from csp.constants import UNSAFE_INLINE
 from csp.decorators import csp_update
 from django.urls import include, path
-from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+from drf_spectacular.views import SpectacularSwaggerSplitView
 
 from core import branding, downloads, views
+from core.api import schema
 
 api_docs = csp_update({"style-src": [UNSAFE_INLINE]})(
     SpectacularSwaggerSplitView.as_view(url_name="api-schema")
@@ -16,7 +17,7 @@ urlpatterns = [
     path("signing-keys.pem", views.signing_keys, name="signing-keys"),
     path("logo", branding.logo, name="logo"),
     path("download/<token>", downloads.serve, name="download"),
-    path("api/schema/", SpectacularJSONAPIView.as_view(), name="api-schema"),
+    path("api/schema/", schema.document, name="api-schema"),
     path("api/docs/", api_docs, name="api-docs"),
     path("accounts/", include("core.sign_in.urls")),
 ]

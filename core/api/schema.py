@@ -1,9 +1,15 @@
-"""Adds to the OpenAPI schema what all operations share."""
+"""The OpenAPI schema, and what all its operations share."""
 
+from functools import cache
 from typing import Any
 
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
 from drf_spectacular.authentication import TokenScheme
+from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.renderers import OpenApiJsonRenderer
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
@@ -49,3 +55,15 @@ class Schema(AutoSchema):
             return []
         description = "The same call with the same key, within a day, gets its first answer."
         return [OpenApiParameter(HEADER, str, OpenApiParameter.HEADER, description=description)]
+
+
+@login_not_required
+@require_safe
+def document(request: HttpRequest) -> HttpResponse:
+    return HttpResponse(_rendered(), content_type=OpenApiJsonRenderer.media_type)
+
+
+@cache
+def _rendered() -> bytes:
+    """It changes only with the code."""
+    return bytes(OpenApiJsonRenderer().render(SchemaGenerator().get_schema(public=True)))

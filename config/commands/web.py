@@ -23,6 +23,7 @@ def web(host: str, port: int) -> None:
             forwarded_allow_ips=settings.TRUSTED_PROXIES,
             http="h11",  # httptools would keep a header of any length in memory
             h11_max_incomplete_event_size=64 << 10,
+            loop="uvloop",
             lifespan="off",
             ws="none",
             log_config=None,

@@ -45,7 +45,7 @@
     while (stale) {
       stale = false;
       try {
-        const response = await fetch(location.href, { redirect: "manual", headers: { "X-Live": "1" } });
+        const response = await fetch(location.href, { redirect: "manual" });
         stale ||= response.status >= 500;
         showLoss(!response.ok);
         const page = new DOMParser().parseFromString(await response.text(), "text/html");

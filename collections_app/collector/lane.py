@@ -4,6 +4,7 @@ It changes rows in memory only. `services.fetching.save` commits them.
 """
 
 import heapq
+from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -38,7 +39,7 @@ class Got:
 
 
 class Lane:
-    def __init__(self, endpoint: Endpoint, slices: list[Slice]) -> None:
+    def __init__(self, endpoint: Endpoint, slices: Iterable[Slice]) -> None:
         self.endpoint, self.definition = endpoint, endpoint.definition
         self.in_flight = 0
         self._held_until = endpoint.throttled_until or timezone.now()

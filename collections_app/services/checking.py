@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 
 from collections_app import kinds
@@ -14,7 +15,7 @@ from collections_app.collector import providers
 from collections_app.collector.lane import LONGEST_THROTTLE, THROTTLED_OUT
 from collections_app.connectors.errors import Failed, Later, ProviderError
 from collections_app.connectors.provider import Provider
-from collections_app.models import Connection, State
+from collections_app.models import Connection, Slice, State
 from collections_app.services import outcomes
 from collections_app.slicing import Window
 from core import access, live, states, work
@@ -35,9 +36,10 @@ def check(lease: work.Lease) -> None:
         return outcomes.give_up(lease, str(error))
 
     endpoints = collection.current_endpoints
-    newest = {endpoint.name: endpoint.slices.latest("number") for endpoint in endpoints}
+    newest = Slice.objects.filter(endpoint__in=endpoints, number=F("endpoint__slices_total"))
+    rows = newest.order_by("endpoint").values_list("endpoint__name", "since", "until")
     try:
-        unreadable = _try(lease, provider, {name: (s.since, s.until) for name, s in newest.items()})
+        unreadable = _try(lease, provider, {name: (since, until) for name, since, until in rows})
     except Later as later:
         patience = collection.changed_at + LONGEST_THROTTLE - timezone.now()
         if later.wait > patience.total_seconds():

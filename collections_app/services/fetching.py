@@ -3,13 +3,13 @@
 from functools import partial
 
 from django.db import transaction
-from django.db.models import Count, Sum
+from django.db.models import Count, Prefetch, Sum, prefetch_related_objects
 
 from collections_app.collector import providers
 from collections_app.collector.lane import Lane
 from collections_app.collector.turn import Turn
 from collections_app.connectors.errors import Failed
-from collections_app.models import Collection, State
+from collections_app.models import Collection, Slice, State
 from collections_app.models.evidence import OPEN
 from collections_app.services import outcomes, sharing, sweeping, tallying
 from core import bulk, live, states, work
@@ -33,7 +33,8 @@ def fetch(lease: work.Lease) -> None:
             states.apply(collection, "start", actor=SYSTEM)
         sweeping.schedule(collection)
         endpoints = sharing.take(lease, collection)
-    lanes = [Lane(one, list(one.slices.filter(status__in=OPEN))) for one in endpoints]
+    prefetch_related_objects(endpoints, Prefetch("slices", Slice.objects.filter(status__in=OPEN)))
+    lanes = [Lane(endpoint, endpoint.slices.all()) for endpoint in endpoints]
     try:
         provider = providers.of_collection(collection)
     except Failed as error:

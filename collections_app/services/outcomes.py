@@ -6,6 +6,7 @@ from django.db import transaction
 
 from collections_app import kinds
 from collections_app.models import Collection, State, Status
+from collections_app.models.evidence import OPEN
 from core import access, states, work
 from core.roles import SYSTEM
 from core.text import storable
@@ -33,9 +34,10 @@ def give_up(lease: work.Lease, reason: str) -> None:
 
 def conclude(collection: Collection) -> None:
     """If the last endpoint has finished, say how it all went."""
-    endpoints = collection.current_endpoints
-    if collection.state != State.IN_PROGRESS or not all(one.is_finished for one in endpoints):
+    unfinished = collection.endpoints.filter(round=collection.round, status__in=OPEN)
+    if collection.state != State.IN_PROGRESS or unfinished.exists():
         return
+    endpoints = collection.current_endpoints
     failed = [endpoint for endpoint in endpoints if endpoint.status == Status.FAILED]
     if len(failed) == len(endpoints):
         causes = " ".join(f"{endpoint.name}: {endpoint.error}" for endpoint in failed)

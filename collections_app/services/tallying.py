@@ -1,9 +1,10 @@
 """Finishing an endpoint whose slices have all ended: count it, judge its gaps, sign its pages."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from django.db import transaction
-from django.db.models import Count, F, Func, Q, Value
+from django.db.models import F, Func, Value
 from django.utils import timezone
 
 from collections_app import gaps, kinds
@@ -26,10 +27,10 @@ def request(endpoint: Endpoint) -> None:
 
 def finish(lease: work.Lease) -> None:
     endpoint = Endpoint.objects.select_related("collection").get(pk=lease.subject)
-    if endpoint.definition.key:
+    if endpoint.definition.key and (marked := endpoint.evidence.exclude(repeats=[])).exists():
         with transaction.atomic():
             lease.confirm()
-            endpoint.evidence.exclude(repeats=[]).update(repeats=[])
+            marked.update(repeats=[])
 
     @transaction.atomic
     def on_repeats(page_id: int, positions: list[int]) -> None:
@@ -61,11 +62,14 @@ def give_up(lease: work.Lease, reason: str) -> None:
 
 
 def _close(lease: work.Lease, endpoint: Endpoint, *, error: str) -> None:
-    digest = ledger.digest(page.record for page in endpoint.evidence.iterator())
-    flagged = endpoint.evidence.aggregate(
-        skips=Count("pk", filter=~Q(skipped="")), echoes=Count("pk", filter=Q(echoes_secret=True))
-    )
-    endpoint.skipped, endpoint.echoing_pages = flagged["skips"], flagged["echoes"]
+    def records() -> Iterator[ledger.PageRecord]:
+        for page in endpoint.evidence.iterator():
+            endpoint.skipped += bool(page.skipped)
+            endpoint.echoing_pages += page.echoes_secret
+            yield page.record
+
+    endpoint.skipped = endpoint.echoing_pages = 0
+    digest = ledger.digest(records())
     endpoint.status, endpoint.error = Status.FAILED if error else Status.SUCCEEDED, error
     endpoint.finished_at, endpoint.throttled_until = timezone.now(), None
     with transaction.atomic():

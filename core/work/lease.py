@@ -8,15 +8,13 @@ import faulthandler
 import sys
 import threading
 import time
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Self
+from typing import Self
 from uuid import UUID, uuid4
 
 from django.conf import settings
-from django.db.models import F, QuerySet
-from django.db.models.functions import Now
 
-from core.models import Work
 from core.statements import Statement
 from core.work import queues
 
@@ -25,18 +23,42 @@ GRACE_SECONDS = 5  # after its deadline, before the process is ended
 
 stopping = threading.Event()  # this process has been told to shut down
 
+# In each of these, $1 is the row's id and $2 the job's token.
+_HELD = "WHERE id = $1 AND token = $2 RETURNING id"
+_CLAIM = Statement("""
+    UPDATE core_work SET token = $2, lease_until = clock_timestamp() + $3
+    WHERE id = $1 AND token IS NULL AND not_before <= clock_timestamp()
+    RETURNING id, token, kind, subject, attempts, lost_leases
+""")
+_CONFIRM = Statement(f"""
+    UPDATE core_work SET lease_until = clock_timestamp() + $3,
+        attempts = CASE WHEN $4 THEN 0 ELSE attempts END,
+        lost_leases = CASE WHEN $4 THEN 0 ELSE lost_leases END {_HELD}
+""")
+_RELEASE = Statement(f"""
+    UPDATE core_work SET token = NULL, lease_until = NULL, not_before = clock_timestamp() + $3,
+        attempts = attempts + $4, last_error = $5 {_HELD}
+""")
+_RENAME = Statement(f"UPDATE core_work SET subject = $3 {_HELD}")
+_FINISH = Statement(f"DELETE FROM core_work {_HELD}")
+
 _DROP = Statement("DELETE FROM core_work WHERE kind = $1 AND subject = $2")
-_RENAME = Statement("UPDATE core_work SET subject = $1 WHERE id = $2 AND token = $3 RETURNING id")
 
 
 class LeaseLost(Exception):
     """The work was cancelled or handed to another job."""
 
 
+@dataclass(eq=False)
 class Lease:
-    def __init__(self, work: Work) -> None:
-        self.id, self.token, self.kind, self.subject = work.id, work.token, work.kind, work.subject
-        self.attempts, self.lost_leases = work.attempts, work.lost_leases
+    id: UUID
+    token: UUID
+    kind: str
+    subject: str
+    attempts: int
+    lost_leases: int
+
+    def __post_init__(self) -> None:
         self.lost = threading.Event()  # set within half a second, by the heartbeat
         self.others_waiting = False
         self.began = self.deadline = time.monotonic()
@@ -44,14 +66,7 @@ class Lease:
     @classmethod
     def claim(cls, work_id: UUID | str) -> Self | None:
         """None if the work is done, held or not yet due: a second job for it is harmless."""
-        claimed = Work.objects.raw(
-            """
-            UPDATE core_work SET token = %s, lease_until = clock_timestamp() + %s
-            WHERE id = %s AND token IS NULL AND not_before <= clock_timestamp() RETURNING *
-            """,
-            [uuid4(), timedelta(seconds=settings.LEASE_SECONDS), work_id],
-        )
-        return next((cls(work) for work in claimed), None)
+        return next((cls(*row) for row in _CLAIM(work_id, uuid4(), _term())), None)
 
     @property
     def whole(self) -> str:
@@ -80,37 +95,28 @@ class Lease:
 
     def confirm(self, *, progress: bool = False) -> None:
         """With `progress`, earlier failures and lost leases are forgiven."""
-        until = Now() + timedelta(seconds=settings.LEASE_SECONDS)
-        self._update(lease_until=until, **({"attempts": 0, "lost_leases": 0} if progress else {}))
+        self._while_held(_CONFIRM, _term(), progress)
         if progress:
             self.attempts = self.lost_leases = 0
 
     def release(self, *, delay: float = 0, error: str = "", failed: bool = False) -> None:
         """Put the work back, due after `delay` seconds. Only `failed` spends an attempt."""
-        self._update(
-            token=None,
-            lease_until=None,
-            not_before=Now() + timedelta(seconds=max(delay, 0)),
-            attempts=F("attempts") + int(failed),
-            last_error=error,
-        )
+        self._while_held(_RELEASE, timedelta(seconds=max(delay, 0)), int(failed), error)
         queues.dispatch(self.id, self.kind, delay=delay)
 
     def move_on(self, subject: str) -> None:
         """Finish, and hold the same kind of work for `subject` with no trip through the queue."""
         _DROP(self.kind, subject)
-        if not _RENAME(subject, self.id, self.token):
-            raise LeaseLost
+        self._while_held(_RENAME, subject)
         self.subject = subject
 
     def finish(self) -> None:
-        if not self.row.delete()[0]:
+        self._while_held(_FINISH)
+
+    def _while_held(self, statement: Statement, *values: object) -> None:
+        if not statement(self.id, self.token, *values):
             raise LeaseLost
 
-    @property
-    def row(self) -> QuerySet[Work]:
-        return Work.objects.filter(id=self.id, token=self.token)
 
-    def _update(self, **values: Any) -> None:
-        if not self.row.update(**values):
-            raise LeaseLost
+def _term() -> timedelta:
+    return timedelta(seconds=settings.LEASE_SECONDS)

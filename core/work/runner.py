@@ -38,7 +38,7 @@ def run(work_id: str) -> None:
     try:
         with logs.about(work=lease.kind, subject=lease.subject), heartbeat.keeping_alive(lease):
             _attempt(kind, lease)
-        lease.row.delete()  # still there only if the job neither finished nor released it
+        lease.finish()  # still held only if the job neither finished nor released it
     except LeaseLost:
         pass
     except OUTAGES as error:

@@ -28,3 +28,17 @@ def test_a_page_shows_the_end_of_a_long_history_and_says_so(cast, signed_in):
     shown = [entry.action for entry in page.context["history"]]
     assert shown == [f"step_{number}" for number in range(10, 60)]
     assert f"The latest {len(shown)} entries" in page.text
+
+
+def test_a_page_that_refreshes_itself_leaves_a_message_for_the_next_one(cast, browse):
+    tokens.create(actor=SYSTEM, user=cast.customer, name="Nightly")
+    page = browse(cast.customer)
+    page.clock.install()
+    page.goto("/")
+    csrf = page.locator("[name=csrfmiddlewaretoken]").first.input_value()
+    revoke = f"/accounts/tokens/{ApiToken.objects.get().pk}/revoke/"
+    page.request.post(revoke, form={"csrfmiddlewaretoken": csrf}, max_redirects=0)
+    with page.expect_response("**/"):
+        page.clock.fast_forward(5000)
+    page.goto("/accounts/")
+    assert "Nightly is revoked." in page.inner_text("main")

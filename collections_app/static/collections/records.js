@@ -14,7 +14,7 @@
   }
 
   async function goOn() {
-    const response = await fetch(onward.href, { redirect: "error" });
+    const response = await fetch(onward.href, { redirect: "error", headers: { "X-Live": "1" } });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const [found, next] = [page.getElementById("rows"), page.getElementById("onward")];
     if (!found) throw new Error(page.getElementById("damage")?.textContent ?? "");

@@ -45,7 +45,8 @@
     while (stale) {
       stale = false;
       try {
-        const response = await fetch(location.href, { redirect: "manual" });
+        const headers = { "X-Live": "1" }; // see parts/messages.html
+        const response = await fetch(location.href, { redirect: "manual", headers });
         stale ||= response.status >= 500;
         showLoss(!response.ok);
         const page = new DOMParser().parseFromString(await response.text(), "text/html");

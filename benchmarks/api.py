@@ -1,6 +1,5 @@
 """A client of Bailee's REST API."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -63,12 +62,15 @@ class Api:
         raise Wrong(f"The events of {path} stopped before it was {value}.")
 
     def download(self, path: str, target: Path) -> Path:
-        """Follow a call such as `reports/ID/download/`, and save the file."""
+        with target.open("wb") as file:
+            file.writelines(self.blocks(path))
+        return target
+
+    def blocks(self, path: str) -> Iterator[bytes]:
+        """The file that a call such as `reports/ID/download/` leads to."""
         redirect = self.open("GET", path)
         redirect.drain_conn()
-        with target.open("wb") as file:
-            shutil.copyfileobj(self.open("GET", redirect.headers["Location"]), file, BLOCK)
-        return target
+        return self.open("GET", redirect.headers["Location"]).stream(BLOCK)
 
     def open(self, method: str, path: str, body: bytes | None = None) -> urllib3.BaseHTTPResponse:
         answer = self._pool.request(

@@ -45,8 +45,9 @@ def _all_stages(bench: Bench, source: Source) -> dict[str, Measure]:
     api = bench.api
     collecting = source.collect(bench, source.connect(bench, KEYED))
     packaging = sources.deliver(bench, collecting.result)
-    with bench.timed() as downloading:
-        file = api.download(f"{collecting.result}download/", bench.folder / "package.zip")
+    download = f"{collecting.result}download/"
+    downloading = bench.median(lambda: _fetch(bench, download, packaging.result["package_size"]))
+    file = api.download(download, bench.folder / "package.zip")
     verifying = sources.verify(bench, file, packaging.result["package_key"], source.records)
     with bench.timed() as reporting:
         params = {"collection": packaging.result["id"], "endpoint": "log0"}
@@ -66,6 +67,14 @@ def _all_stages(bench: Bench, source: Source) -> dict[str, Measure]:
         "Verifying": verifying,
         "A CSV of one endpoint in eight": reporting,
     }
+
+
+def _fetch(bench: Bench, path: str, size: int) -> Measure:
+    """Without saving it, since the client's disk is not what is measured."""
+    with bench.timed() as measure:
+        received = sum(map(len, bench.api.blocks(path)))
+    expect("the bytes downloaded", received, size)
+    return measure
 
 
 @row("streams")

@@ -111,3 +111,16 @@ class Checkpoint(msgspec.Struct, frozen=True, omit_defaults=True, tag=1, tag_fie
     ready: bool = False
     shortfall: str = ""  # known to be incomplete: reported once all there is has been fetched
     finished: bool = False
+
+    def after_listing(self, variants: int) -> "Checkpoint | None":
+        if len(self.parents) > 1 or (self.parents and self.parent_place):
+            return replace(self, parents=self.parents[1:], place=Place())
+        return self.after_variant(variants)
+
+    def after_variant(self, variants: int) -> "Checkpoint | None":
+        if self.refused:
+            again = replace(self, parents=self.refused, refused=(), last_try=True)
+            return replace(again, parent_place=None, place=Place())
+        if self.variant + 1 < variants:
+            return Checkpoint(since=self.since, variant=self.variant + 1, shortfall=self.shortfall)
+        return Checkpoint(shortfall=self.shortfall, finished=True) if self.shortfall else None

@@ -17,6 +17,7 @@ from collections_app.connectors.answer import EXCERPT, Answer
 from collections_app.connectors.checkpoint import Checkpoint
 from collections_app.connectors.definition import Definition, EndpointDefinition
 from collections_app.connectors.errors import Failed, ProviderError
+from collections_app.connectors.outcome import judge, outcome_of, pointers_for
 from collections_app.connectors.secrets import Secrets
 from collections_app.connectors.session import Request, Session, pointers_of
 from collections_app.connectors.step import Step
@@ -113,9 +114,9 @@ class Provider:
             step = self._step(endpoint, since, until, Checkpoint())
             request, response = self._session.send(step.probe(), partial(self._before, endpoint))
             with response, self._read(step, request, response) as (answer, _):
-                following = step.outcome(answer).next if endpoint.parent else None
+                following = outcome_of(step, answer).next if endpoint.parent else None
                 if not endpoint.parent:
-                    step.judge(answer)
+                    judge(step, answer)
             if following and following.parents:  # its records may need another permission
                 at = msgspec.structs.replace(following, last_try=True)
                 step = self._step(endpoint, since, until, at)
@@ -153,7 +154,7 @@ class Provider:
         fetched_at = datetime.now(UTC)
         try:
             with self._read(step, request, response) as (answer, echoes_secret):
-                outcome = step.outcome(answer)
+                outcome = outcome_of(step, answer)
         except BaseException:
             response.close()
             raise
@@ -185,7 +186,7 @@ class Provider:
                 response.headers,
                 body if response.status < 300 else body[:EXCERPT],
                 records=step.records_pointer,
-                wanted=tuple(step.wanted()),
+                wanted=tuple(pointers_for(step)),
             )
             if echoes_secret := masked is not None:
                 response.body.write(masked)

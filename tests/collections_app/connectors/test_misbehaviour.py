@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from collections_app.connectors import checkpoint, step
+from collections_app.connectors import checkpoint, outcome
 from collections_app.connectors.errors import CursorRejected, Failed, Throttled, Transient
 from core.outbound.client import MAX_BYTES, Client
 from tests.collections_app.connectors.driver import CURSOR, NEXT_URL, connect, drain
@@ -241,7 +241,7 @@ def test_a_rejected_cursor_is_told_from_other_refusals(api, reply, stale, error)
     api.route("/logs", {"items": [1], "next": "c"}, reply)
     provider = connect(api, {"pagination": CURSOR})
     saved = drain(provider, steps=1).checkpoint
-    saved["place"]["saved_at"] -= stale * (step.STALE_SECONDS + 1)
+    saved["place"]["saved_at"] -= stale * (outcome.STALE_SECONDS + 1)
     assert type(drain(provider, checkpoint=saved).error) is error
     assert type(drain(provider).error) is Failed  # a first page has no cursor to blame
 

@@ -392,3 +392,22 @@ def test_items_are_paged_in_order(office):
         keys += [(item["worker"], item["key"][-1]) for item in page["results"]]
         address = page["next"]
     assert keys == [(1, "1"), (1, "2"), (1, "3"), (2, "1"), (2, "2")]
+
+
+def test_a_page_of_large_entries_ends_early_and_the_next_goes_on(office, monkeypatch):
+    def pages(address):
+        while address:
+            page = ok(office.client.get(address))
+            yield [entry["id"] for entry in page["results"]]
+            address = page["next"]
+
+    large = "x" * 20_000
+    run = office.run(days(12), days(3) | {"options": {"result": large}}, params={"a": "b"})
+    for _ in range(2):
+        office.start(office.add({}, params={"text": large}))
+    lists = [f"{RUNS}{run}/items/", RUNS, WORKFLOWS]
+    whole = [next(pages(address)) for address in lists]
+    monkeypatch.setattr("workflows.api.pages.LARGEST_PAGE", 30_000)
+    cut = [list(pages(address)) for address in lists]
+    assert [list(map(len, found)) for found in cut] == [[12, 1, 1, 1], [1, 2], [1, 2]]
+    assert [[entry for page in found for entry in page] for found in cut] == whole

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django import forms
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from collections_app.models import Collection
@@ -60,6 +61,9 @@ class RunAdmin(Admin[Run]):
     resume_all = bulk("Resume", actions.perform, action="resume", done="resumed")
     restart_all = bulk("Restart what failed", actions.perform, action="restart", done="restarted")
     actions = ["pause_all", "resume_all", "restart_all"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
+        return super().get_queryset(request).defer("params", "heading_json")  # which can be large
 
     def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
         return lookup == "workflow__id__exact" or super().lookup_allowed(lookup, value, request)
@@ -123,7 +127,10 @@ class RunAdmin(Admin[Run]):
             "item": item,
             "subject": _subject_of(item, access.user_of(request)),
             "payload": payload(item.options),
-            "attempts": [(attempt, payload(attempt.options)) for attempt in attempts],
+            "attempts": [
+                (attempt, attempt.options != item.options and payload(attempt.options))
+                for attempt in attempts
+            ],
         }
         return self._render(request, "item", run, context)
 

@@ -3,6 +3,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
@@ -59,6 +60,9 @@ class WorkflowAdmin(Admin[Workflow]):
     turn_on = bulk("Turn the schedule on", schedules.switch, on=True, done="its schedule is on")
     turn_off = bulk("Turn the schedule off", schedules.switch, on=False, done="its schedule is off")
     actions = ["turn_on", "turn_off"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Workflow]:
+        return super().get_queryset(request).defer("definition_json")  # which can be large
 
     def add(self, request: HttpRequest) -> HttpResponse:
         return self._edit(request, None)

@@ -11,9 +11,9 @@ from rest_framework.response import Response
 
 from core.api.base import Followable, Input, Output, OwnedFilters, OwnedOutput
 from core.api.operations import operation
-from core.api.protocol import Pages
 from core.errors import NotFound
 from workflows import standing
+from workflows.api.pages import ItemPages, RunPages
 from workflows.models import Attempt, Item, Run, RunStatus, Status, Worker
 from workflows.services import actions
 from workflows.tasks.payloads import payload_of
@@ -112,10 +112,6 @@ class ItemQuery(Input):
     cursor = serializers.CharField(required=False)
 
 
-class ItemPages(Pages):
-    ordering = "position"
-
-
 class Aim(Input):
     worker = serializers.IntegerField(
         required=False, allow_null=True, min_value=0, max_value=1_000_000, help_text="An order."
@@ -142,6 +138,7 @@ class Runs(Followable[Run]):
     model = Run
     serializer_class = RunSerializer
     filterset_class = RunFilters
+    pagination_class = RunPages
 
     pause = _action("pause", "Start no more items. Those that are running finish.")
     resume = _action("resume", "Go on after a pause.")

@@ -15,6 +15,7 @@ from core.api.base import Creatable, Input, OwnedFilters, OwnedOutput, Reference
 from core.api.operations import operation
 from core.models import Organization
 from core.roles import STAFF
+from workflows.api.pages import WorkflowPages
 from workflows.api.runs import RunSerializer
 from workflows.models import Workflow
 from workflows.services import runs, schedules, workflows
@@ -69,6 +70,7 @@ class Workflows(Creatable[Workflow]):
     model = Workflow
     serializer_class = WorkflowSerializer
     filterset_class = WorkflowFilters
+    pagination_class = WorkflowPages
     creation = NewWorkflow
 
     schedule = operation(

@@ -1,6 +1,7 @@
 import json
 from typing import TYPE_CHECKING
 
+import msgspec
 from django import template
 from django.urls import reverse
 from django.utils.html import format_html
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 register = template.Library()
 
+LONGEST_INDENTED = 50_000
 _LABELS = dict([*Status.choices, *RunStatus.choices, *Attempt.Ending.choices])
 _SUBJECTS: dict[str, str] = {
     Waiting.COLLECTION: "collections_app_collection",
@@ -41,4 +43,6 @@ def status_badge(status: str) -> str:
 
 @register.filter
 def as_json(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False)
+    """Indenting a large value that is deeply nested could make it a hundred times as large."""
+    compact = json.dumps(value, ensure_ascii=False)
+    return compact if len(compact) > LONGEST_INDENTED else msgspec.json.format(compact, indent=2)

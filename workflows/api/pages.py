@@ -1,0 +1,67 @@
+"""Lists whose entries can each be a megabyte, so that a page must end by size as well as number."""
+
+from itertools import accumulate
+from typing import Any, ClassVar
+
+from django.db.models import Count, Expression, Func, IntegerField, OuterRef, Subquery, TextField
+from django.db.models.functions import Cast, Coalesce
+from rest_framework.request import Request
+
+from core.api.protocol import Pages
+from workflows.models import Run, Worker
+
+LARGEST_PAGE = 4 << 20  # bytes, roughly
+WORKER_BYTES = 400  # what one adds to its run
+GROWTH = 8
+
+
+def _bytes(column: str) -> Coalesce:
+    size = Func(Cast(column, TextField()), function="octet_length", output_field=IntegerField())
+    return Coalesce(size, 0)
+
+
+class WeighedPages(Pages):
+    weight: ClassVar[Expression]
+    _most = GROWTH
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
+        """Weighs ever longer pages, since weighing a row costs about what reading it does."""
+        columns = (column.lstrip("-") for column in self.ordering)
+        weighed = queryset.prefetch_related(None).values(*columns, weight=self.weight)
+        while True:
+            rows = super().paginate_queryset(weighed, request, view)
+            totals = accumulate(row["weight"] for row in rows)
+            fitting = sum(total <= LARGEST_PAGE for total in totals)
+            if fitting < self._most:
+                break
+            self._most *= GROWTH
+        if fitting < len(rows):
+            self._most = max(fitting, 1)
+        return super().paginate_queryset(queryset, request, view)
+
+    def get_page_size(self, request: Request) -> int:
+        return min(super().get_page_size(request) or self._most, self._most)
+
+
+class WorkflowPages(WeighedPages):
+    weight = _bytes("definition_json")
+
+
+class RunPages(WeighedPages):
+    _workers = Worker.objects.filter(run=OuterRef("pk")).order_by().values("run")
+    weight = _bytes("params") + WORKER_BYTES * Coalesce(
+        Subquery(_workers.annotate(number=Count("run")).values("number")), 0
+    )
+
+
+class ItemPages(WeighedPages):
+    """Each item's payload repeats its run's params and its worker's options."""
+
+    ordering = ("position",)
+    weight = (
+        _bytes("result")
+        + _bytes("state")
+        + _bytes("options")
+        + Subquery(Run.objects.filter(pk=OuterRef("run")).values(n=_bytes("params")))
+        + Subquery(Worker.objects.filter(pk=OuterRef("worker")).values(n=_bytes("spec_json")))
+    )

@@ -376,11 +376,11 @@ def test_pages_and_lists_ask_the_same_queries_of_a_large_run(office, cast, signe
             for query in asked
             if "count(" in query["sql"].lower() and "waiting" not in query["sql"]
         ]
-        return len(asked), len(page.content)
+        return sum("PREPARE" not in query["sql"] for query in asked), len(page.content)
 
     small = queries(office.start(office.add(days(31, portfolios=list(range(10))))))
     large = queries(office.start(office.add(days(31, portfolios=list(range(300))))))
-    assert large[0] <= small[0]
+    assert large[0] == small[0]
     assert large[1] < 1.1 * small[1]
 
 
@@ -409,5 +409,5 @@ def test_a_page_of_large_entries_ends_early_and_the_next_goes_on(office, monkeyp
     whole = [next(pages(address)) for address in lists]
     monkeypatch.setattr("workflows.api.pages.LARGEST_PAGE", 30_000)
     cut = [list(pages(address)) for address in lists]
-    assert [list(map(len, found)) for found in cut] == [[12, 1, 1, 1], [1, 2], [1, 2]]
+    assert [list(map(len, found)) for found in cut] == [[12, 1, 1, 1], [1, 2], [1, 1, 1]]
     assert [[entry for page in found for entry in page] for found in cut] == whole

@@ -9,7 +9,7 @@ from core.models import Organization
 from tests.fleet import drain, eventually
 from tests.workflows.office import RUNS, called, days, definition, ok
 from workflows.models import FileProblem, Run, StateFile
-from workflows.state_files import folder, rounds
+from workflows.state_files import folder, rewriting, rounds
 
 FINMARS = Path(__file__).with_name("finmars.json").read_bytes()
 NAME = "com.finmars.standard-workflow:workflow-manager-20260401060000.json"
@@ -156,7 +156,8 @@ def test_a_file_that_is_being_saved_is_not_overwritten(office, sync, monkeypatch
     assert ((folder.root() / GLOBAL).read_text(), problems()) == ('{"to-do": [', {})
 
 
-def test_missing_files_are_made_again(office, sync):
+def test_missing_files_are_made_again(office, sync, monkeypatch):
+    monkeypatch.setattr(rewriting, "BATCH", 5)
     for _ in range(3):
         office.run({}, {})
     sync()

@@ -3,7 +3,7 @@
 from itertools import accumulate
 from typing import Any, ClassVar
 
-from django.db.models import Count, Expression, Func, IntegerField, OuterRef, Subquery, TextField
+from django.db.models import Expression, Func, IntegerField, OuterRef, Subquery, Sum, TextField
 from django.db.models.functions import Cast, Coalesce
 from rest_framework.request import Request
 
@@ -11,8 +11,8 @@ from core.api.protocol import Pages
 from workflows.models import Run, Worker
 
 LARGEST_PAGE = 4 << 20  # bytes, roughly
-WORKER_BYTES = 400  # what one adds to its run
-GROWTH = 8
+WORKER_BYTES = 400  # what one adds to its run, besides its name
+TRIED = (10, 100, Pages.max_page_size)  # lengths of a page
 
 
 def _bytes(column: str) -> Coalesce:
@@ -22,25 +22,25 @@ def _bytes(column: str) -> Coalesce:
 
 class WeighedPages(Pages):
     weight: ClassVar[Expression]
-    _most = GROWTH
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
         """Weighs ever longer pages, since weighing a row costs about what reading it does."""
         columns = (column.lstrip("-") for column in self.ordering)
         weighed = queryset.prefetch_related(None).values(*columns, weight=self.weight)
-        while True:
+        asked = super().get_page_size(request) or 1
+        for most in TRIED:
+            self.page_size = min(most, asked)
             rows = super().paginate_queryset(weighed, request, view)
             totals = accumulate(row["weight"] for row in rows)
             fitting = sum(total <= LARGEST_PAGE for total in totals)
-            if fitting < self._most:
+            if fitting < len(rows):
+                self.page_size = max(fitting, 1)
+            if fitting < most or most >= asked:
                 break
-            self._most *= GROWTH
-        if fitting < len(rows):
-            self._most = max(fitting, 1)
         return super().paginate_queryset(queryset, request, view)
 
     def get_page_size(self, request: Request) -> int:
-        return min(super().get_page_size(request) or self._most, self._most)
+        return self.page_size
 
 
 class WorkflowPages(WeighedPages):
@@ -49,9 +49,7 @@ class WorkflowPages(WeighedPages):
 
 class RunPages(WeighedPages):
     _workers = Worker.objects.filter(run=OuterRef("pk")).order_by().values("run")
-    weight = _bytes("params") + WORKER_BYTES * Coalesce(
-        Subquery(_workers.annotate(number=Count("run")).values("number")), 0
-    )
+    weight = _bytes("params") + Subquery(_workers.values(n=Sum(_bytes("name") + WORKER_BYTES)))
 
 
 class ItemPages(WeighedPages):

@@ -14,7 +14,7 @@ from workflows import kinds
 from workflows.lanes.attempts import Attempts, timed_out
 from workflows.lanes.watchdog import Cause, Stopped, Watchdog
 from workflows.models import Run, RunStatus, Status, Waiting, Worker
-from workflows.models.loading import Loader
+from workflows.models.loading import WORKERS
 from workflows.services import items, locks, manager, waiting
 from workflows.services.items import Ending, Held, Outcome
 from workflows.tasks.endings import Wait
@@ -22,8 +22,6 @@ from workflows.tasks.log import Log
 
 INTERRUPTED = "Its RQ worker stopped, or lost the database or storage. It went on from its state."
 ANSWERED_FROM_OUTSIDE = (Waiting.APPROVAL, Waiting.CALLBACK)
-
-_WORKER = Loader(Worker, "WHERE id = $1")
 
 
 def run_lane(lease: work.Lease) -> None:
@@ -158,7 +156,7 @@ class Lane:
 
     def _lock(self) -> Run:
         run, spec = locks.lock(self.run.pk), self.worker.spec
-        self.worker = _WORKER.get(self.worker.pk)
+        self.worker = WORKERS.get(self.worker.pk)
         self.worker.spec = spec
         return run
 

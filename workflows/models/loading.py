@@ -1,15 +1,18 @@
+"""Rows by prepared statement, for what is read once for each worker of a run."""
+
 from typing import Any, Generic, TypeVar
 
 import msgspec
 from django.db import models
 
 from core.statements import Statement
+from workflows.models.run import Run, Worker
 
 M = TypeVar("M", bound=models.Model)
 
 
 class Loader(Generic[M]):
-    """Gets one row as an instance, in a fifth of a queryset's time. Lanes do so at each worker."""
+    """Gets one row as an instance, in a fifth of a queryset's time."""
 
     def __init__(self, model: type[M], condition: str) -> None:
         self._model, fields = model, model._meta.concrete_fields
@@ -29,3 +32,6 @@ class Loader(Generic[M]):
         if not (found := self.first(*values)):
             raise self._model.DoesNotExist  # type: ignore[attr-defined]
         return found
+
+
+RUNS, WORKERS = Loader(Run, "WHERE id = $1"), Loader(Worker, "WHERE id = $1")

@@ -10,11 +10,10 @@ from django.db import connection
 
 from core.statements import Statement
 from workflows.models import Run
-from workflows.models.loading import Loader
+from workflows.models.loading import RUNS
 
 _LOCK = Statement("SELECT pg_advisory_xact_lock($1)")
 _SHARE = Statement("SELECT pg_advisory_xact_lock_shared($1)")
-_RUN = Loader(Run, "WHERE id = $1")
 
 
 def key_of(run_id: UUID) -> int:
@@ -25,7 +24,7 @@ def lock(run_id: UUID) -> Run:
     """A fresh copy of the run, which nothing else changes until the transaction ends."""
     assert connection.in_atomic_block
     _LOCK(key_of(run_id))
-    return _RUN.get(run_id)
+    return RUNS.get(run_id)
 
 
 def share(run_id: UUID) -> None:

@@ -1,6 +1,7 @@
 """Writes the files that the manager owns, and never over something that a person wrote."""
 
 import hashlib
+import json
 import os
 import secrets
 import stat
@@ -13,6 +14,7 @@ from typing import IO
 from django.conf import settings
 from django.utils import timezone
 
+from core.statements import Statement
 from workflows.models import FileProblem, StateFile
 
 LARGE = 1 << 20  # bytes
@@ -20,6 +22,13 @@ LARGE_REST = timedelta(seconds=30)  # between two rewritings of a large file
 SETTLING_SECONDS = 1  # a file that changed more lately may be only half saved
 SET_ASIDE = "set-aside"
 EDITED = "It was edited by hand. The database is the truth, so the edit had no effect."
+
+_STORE = Statement(
+    """
+    UPDATE workflows_statefile SET hashes = $2, stamp = $3, is_due = $4, not_before = $5
+    WHERE id = $1
+    """
+)
 
 
 def root() -> Path:
@@ -82,13 +91,18 @@ def rewrite(owned: StateFile, write: Callable[[IO[bytes]], None]) -> bool:
     digest, size = _hash_of(draft), draft.stat().st_size
     # Both are ours until the rename is on record, so a crash in between looks like no edit.
     owned.hashes = [*owned.hashes[-3:], digest]
-    owned.save(update_fields=["hashes"])
+    _store(owned)
     stamp = stamp_of(draft)
     draft.replace(path)
     owned.hashes, owned.stamp, owned.is_due = [digest], stamp, False
     owned.not_before = timezone.now() + LARGE_REST if size > LARGE else None
-    owned.save()
+    _store(owned)
     return True
+
+
+def _store(owned: StateFile) -> None:
+    """Twice for each file, which `save` would make a quarter of what a small one costs."""
+    _STORE(owned.pk, json.dumps(owned.hashes), owned.stamp, owned.is_due, owned.not_before)
 
 
 def _hash_of(path: Path) -> str:

@@ -1,15 +1,17 @@
 import json
 import os
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+from django.db import connection
 
 from core.models import Organization
 from tests.fleet import drain, eventually
 from tests.workflows.office import RUNS, called, days, definition, ok
 from workflows.models import FileProblem, Run, StateFile
-from workflows.state_files import folder, rewriting, rounds
+from workflows.state_files import contents, folder, rewriting, rounds
 
 FINMARS = Path(__file__).with_name("finmars.json").read_bytes()
 NAME = "com.finmars.standard-workflow:workflow-manager-20260401060000.json"
@@ -80,6 +82,21 @@ def test_each_run_has_worker_files_of_its_own_whatever_its_name(office, sync):
     for name, stem in stems.items():
         assert read(f"managers/{name}")["workers"][0]["state"]["file"] == f"workers/{stem}-1.json"
         assert read(f"workers/{stem}-1.json")["manager"] == name
+
+
+def test_runs_that_shared_a_worker_file_get_their_own_on_upgrade(office, sync, monkeypatch):
+    with monkeypatch.context() as released:
+        released.setattr(contents, "worker_path", lambda name, order: "workers/y.JSON-1.json")
+        for name in ("y.JSON.json", "y.JSON"):
+            save(f"managers/{name}", definition({}))
+            sync()
+    assert read("workers/y.JSON-1.json")["manager"] == "y.JSON.json"
+    upgrade = import_module("workflows.migrations.0002_distinct_worker_files").Migration
+    connection.cursor().execute(upgrade.operations[0].sql)
+    sync()
+    for name in ("y.JSON.json", "y.JSON"):
+        assert read(read(f"managers/{name}")["workers"][0]["state"]["file"])["manager"] == name
+    assert problems() == {}
 
 
 def test_a_refused_file_is_adopted_once_it_or_the_installation_is_mended(office, sync):

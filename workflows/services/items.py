@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from importlib.resources import files
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 from uuid import UUID
 
 import msgspec
@@ -120,12 +120,13 @@ def in_lane(worker: Worker, lane: int) -> Held | None:
 def lanes_in_use(worker: Worker, only: UUID | None = None) -> list[int]:
     """By the worker's items that are in progress, or by `only` that one."""
     begun = Item.objects.filter(worker=worker, lane__isnull=False)
-    return list((begun.filter(pk=only) if only else begun).values_list("lane", flat=True))
+    lanes = (begun.filter(pk=only) if only else begun).values_list("lane", flat=True)
+    return sorted(cast(Iterable[int], lanes))
 
 
 def held(worker: Worker, only: UUID | None = None) -> Iterator[Held]:
     """Those items, one at a time, since each can have a large state."""
-    return filter(None, (in_lane(worker, lane) for lane in sorted(lanes_in_use(worker, only))))
+    return filter(None, (in_lane(worker, lane) for lane in lanes_in_use(worker, only)))
 
 
 def will_retry(worker: Worker, item: Held, outcome: Outcome) -> bool:

@@ -6,7 +6,6 @@ Call these with the run from `locks.lock`.
 from collections.abc import Sequence
 
 from django.db import transaction
-from django.db.models import Q
 from django.db.models.functions import Now
 
 from core import states, work
@@ -103,10 +102,10 @@ def open_lane(run: Run, worker: Worker) -> None:
 def _free_lanes(worker: Worker) -> list[int]:
     """None while one of its lanes is queued, since that will open the next."""
     own = Work.objects.filter(kind=kinds.LANE, subject__startswith=kinds.lane_of(worker.pk, ""))
-    is_queued = dict(own.values_list("subject", Q(token=None, not_before__lte=Now())))
-    if any(is_queued.values()):
+    if own.filter(token=None, not_before__lte=Now()).exists():
         return []
-    taken = {*items.lanes_in_use(worker), *(kinds.parts_of(lane)[1] for lane in is_queued)}
+    taken = {kinds.parts_of(lane)[1] for lane in own.values_list("subject", flat=True)}
+    taken.update(items.lanes_in_use(worker))
     return [number for number in range(worker.spec.concurrency) if number not in taken]
 
 

@@ -1,7 +1,6 @@
 """The values of the placeholders in a worker's options."""
 
 from typing import Any
-from uuid import UUID
 
 import msgspec
 from django.db import transaction
@@ -56,7 +55,7 @@ class _Source:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._ids: dict[str, UUID] = {}
+        self._positions: dict[str, int] = {}
         self._gathered: dict[str, list[Any]] = {}
 
     def results(self, parts: list[str]) -> list[Any]:
@@ -73,12 +72,12 @@ class _Source:
                 f"{shown(parts)} has no value: worker {parts[1]} has {self._worker.size:,} items, "
                 f"and none with the key {key}. For all of their results, write .results."
             )
-        key, status, result = found
+        key, status = found.key, found.status
         if status == Status.SKIP:
             raise Skip(f"The item {key} of worker {parts[1]} was skipped.")
         if status != Status.SUCCESS:
             raise Unknown(f"{shown(parts)} has no value: that worker's item {key} is {status}.")
-        return descend(result, parts, 3)
+        return descend(found.result, parts, 3)
 
     @transaction.atomic  # or PostgreSQL would read every result before it sent the first
     def _gather(self, parts: list[str]) -> list[Any]:
@@ -93,11 +92,11 @@ class _Source:
                 raise Unknown(json_values.too_large(shown(parts)))
         return values
 
-    def _find(self, key: str, offset: int) -> tuple[str, str, Any] | None:
+    def _find(self, key: str, offset: int) -> Item | None:
         """No index is on keys, but the two workers usually list theirs alike."""
-        worker, columns = self._worker, ("key", "status", "result")
+        worker, items = self._worker, self._worker.items.only("key", "status", "result")
         alike = {"position": worker.positions[offset], "key": key} if worker.size > 1 else {}
-        for found in worker.items.filter(**alike).values_list(*columns):
+        if found := items.filter(**alike).order_by("position").first():
             return found
-        self._ids = self._ids or dict(worker.items.values_list("key", "pk"))
-        return Item.objects.values_list(*columns).filter(pk=self._ids.get(key)).first()
+        self._positions = self._positions or dict(items.values_list("key", "position"))
+        return items.get(position=self._positions[key]) if key in self._positions else None

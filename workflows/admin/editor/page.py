@@ -125,7 +125,7 @@ class Editor:
         task = worker and TASKS.get(worker.document["user_code"])
         return {
             "editor": self,
-            "draft_json": json.dumps(self.draft),
+            "draft_json": json.dumps(self.draft, ensure_ascii=False),
             "root": root,
             "worker": worker,
             "summary": task.summary if task else "",

@@ -6,6 +6,7 @@ from itertools import product
 import pytest
 from django.apps import apps
 
+from config.cli import COMMANDS
 from core.states import StateMachine
 from tests.manual import DOCS
 
@@ -42,3 +43,12 @@ def test_every_link_between_pages_leads_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\(docs/([\w-]+\.md)", PAGES[0].read_text()))
     assert listed == {page.name for page in PAGES[1:]}
+
+
+def test_the_manual_lists_every_setting_and_command():
+    root, page = DOCS.parent, (DOCS / "running.md").read_text()
+    source = (root / "config/settings.py").read_text() + (root / "config/home.py").read_text()
+    name = r"\b(?:BAILEE_[A-Z_]+|(?:DATABASE|REDIS|EMAIL)_URL)\b"
+    table = page.partition("## Settings")[2]
+    assert set(re.findall(name, table)) == set(re.findall(name, source))
+    assert set(re.findall(r"`bailee ([a-z]+)", page)) == set(COMMANDS)

@@ -76,11 +76,11 @@ def test_50_000_rows_go_from_datasette_to_a_verified_download(cast, site, datase
     assert ids == list(range(50_000))
 
 
-def test_the_program_on_the_api_page_saves_a_package(case, site, tmp_path):
+def test_the_program_for_integrators_saves_a_package(case, site, tmp_path):
     environment = os.environ | {
         "BAILEE_TOKEN": tokens.create(actor=SYSTEM, user=case.cast.analyst),
         "BAILEE_CONNECTION": str(case.connection.pk),
     }
-    program = [sys.executable, "-c", example("api", "python")]
+    program = [sys.executable, "-c", example("integrators", "python")]
     printed = subprocess.check_output(program, env=environment, cwd=tmp_path, text=True)
     assert verify(tmp_path / "package.zip", [printed.split()[-1]]).trusted

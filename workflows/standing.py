@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from uuid import UUID
 
 from django.db.models import Count
@@ -22,8 +21,6 @@ class Standing:
     size: int
     error: str
     is_stale: bool
-    started_at: datetime | None
-    finished_at: datetime | None
     counts: items.Counts = field(init=False)
     approvals: int = field(init=False)  # items that wait for one
 

@@ -100,6 +100,7 @@ def hang(item):
 def leak(item):
     secret = item.secret("broker")
     print("token", secret)
+    logger.info("using %s", secret, exc_info=ValueError(secret))
     if item.attempt == 1:
         raise ConnectionError(f"GET /positions?token={secret.replace('/', '%2F')}")
     return {"used": [secret], "length": len(secret)}

@@ -90,7 +90,8 @@ def test_runs_that_shared_a_worker_file_get_their_own_on_upgrade(office, sync, m
         for name in ("y.JSON.json", "y.JSON"):
             save(f"managers/{name}", definition({}))
             sync()
-    assert read("workers/y.JSON-1.json")["manager"] == "y.JSON.json"
+    first = Run.objects.get(file_name="y.JSON.json")
+    StateFile.objects.exclude(worker=None).update(run=first, worker=first.workers.get())
     upgrade = import_module("workflows.migrations.0002_distinct_worker_files").Migration
     connection.cursor().execute(upgrade.operations[0].sql)
     sync()

@@ -111,7 +111,7 @@ def test_only_an_admin_maps_a_task_and_never_over_one_in_python(office, cast, ap
         )
 
 
-def test_a_secret_reaches_its_own_organisations_task_and_nothing_else(office, cast, api):
+def test_a_secret_reaches_its_own_organisations_task_and_nothing_else(office, cast, api, caplog):
     secret = {"name": "broker", "value": SECRET}
     ok(api(cast.admin).post("/api/v1/secrets/", secret | {"organization": "globex"}), 201)
     run = office.run({"user_code": "leak"})
@@ -121,7 +121,10 @@ def test_a_secret_reaches_its_own_organisations_task_and_nothing_else(office, ca
     run = office.run({"user_code": "leak", "retries": 1})
     assert office.items(run)[0]["result"] == {"used": ["[secret]"], "length": len(SECRET)}
     assert office.history(run, office.items(run)[0])[0]["error"].endswith("token=[secret]")
-    assert "s3cret" not in str([shown, *Secret.objects.values(), *Attempt.objects.values()])
+    assert "using [secret]" in caplog.text
+    assert "s3cret" not in str(
+        [shown, caplog.text, *Secret.objects.values(), *Attempt.objects.values()]
+    )
 
 
 def test_an_analyst_uploads_replaces_and_downloads_a_file(office, cast, api):

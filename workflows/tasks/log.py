@@ -66,9 +66,22 @@ class Log(io.TextIOBase):
         handler = logging.StreamHandler(self)
         handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
         handler.addFilter(lambda record: not record.name.startswith(("core.", "rq.")))
+        formatters = {other: other.formatter for other in logging.root.handlers}
+        for other, formatter in formatters.items():  # the process's log gets the same records
+            other.setFormatter(_Masking(self, formatter or logging.Formatter()))
         logging.root.addHandler(handler)
         try:
             with redirect_stdout(self), redirect_stderr(self):
                 yield
         finally:
             logging.root.removeHandler(handler)
+            for other, formatter in formatters.items():
+                other.setFormatter(formatter)
+
+
+class _Masking(logging.Formatter):
+    def __init__(self, log: Log, plain: logging.Formatter) -> None:
+        self._log, self._plain = log, plain
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self._log.masked(self._plain.format(record))

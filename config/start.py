@@ -10,14 +10,21 @@ import click
 from core.errors import Refusal
 
 
-def set_up() -> None:
-    """Load the settings and the apps. It needs no database."""
+def set_up(*, task_modules: bool = True) -> None:
+    """Load the settings and the apps. It needs no database.
+
+    A command that meets no workflow goes without the operator's `task_modules`, so that it works
+    in a shell that cannot import them.
+    """
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
     gc.disable()
     import django
+    from django.conf import settings
     from django.core.exceptions import ImproperlyConfigured
 
     try:
+        if not task_modules:
+            settings.TASK_MODULES = []
         django.setup()
     except ImproperlyConfigured as error:
         raise click.ClickException(str(error)) from error
@@ -27,9 +34,9 @@ def set_up() -> None:
 
 
 @contextmanager
-def installation() -> Iterator[None]:
+def installation(*, task_modules: bool = True) -> Iterator[None]:
     """Set Django up on a database whose keys we hold, and word refusals for a terminal."""
-    set_up()
+    set_up(task_modules=task_modules)
     from django.conf import settings
     from django.core.exceptions import ImproperlyConfigured
     from django.db import OperationalError

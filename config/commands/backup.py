@@ -19,7 +19,7 @@ def backup(folder: Path) -> None:
     known = os.environ.get("DATABASE_URL") or home.running_environment()
     if not known and not (home.path / "servers.json").exists():
         raise click.ClickException(f"There is no installation in {home.path}. Set BAILEE_HOME.")
-    with servers_of(home), installation():
+    with servers_of(home), installation(task_modules=False):
         from config.backups.taking import take
 
         taken = take(folder.absolute())

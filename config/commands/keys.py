@@ -11,14 +11,14 @@ def keys() -> None:
 @keys.command("list")
 def list_keys() -> None:
     """Show each key, and whether it is still needed."""
-    with installation():
+    with installation(task_modules=False):
         _show()
 
 
 @keys.command()
 def add() -> None:
     """Make new keys without using them yet, to copy to other machines before `rotate`."""
-    with installation():
+    with installation(task_modules=False):
         from core import keys, rotation
 
         if not rotation.waiting():
@@ -29,7 +29,7 @@ def add() -> None:
 @keys.command()
 def rotate() -> None:
     """Switch to new keys and encrypt every secret again. Bailee can keep running."""
-    with installation():
+    with installation(task_modules=False):
         from core import keys, rotation
         from core.roles import SYSTEM
 

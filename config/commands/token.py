@@ -21,7 +21,7 @@ def token() -> None:
 )
 def create(email: str, name: str, days: int, scope: str) -> None:
     """Print a new API token for a user."""
-    with installation():
+    with installation(task_modules=False):
         from core import accounts, tokens
         from core.roles import SYSTEM
 

@@ -16,7 +16,7 @@ def user() -> None:
 @click.option("--org", "slugs", multiple=True, metavar="SLUG", help="Made if missing. Repeatable.")
 def add(email: str, role: str, slugs: tuple[str, ...]) -> None:
     """Add a user and print a link that sets their password."""
-    with installation():
+    with installation(task_modules=False):
         from django.db import transaction
 
         from core import accounts
@@ -40,7 +40,7 @@ def add(email: str, role: str, slugs: tuple[str, ...]) -> None:
 @click.argument("email")
 def reset(email: str) -> None:
     """End a user's password, authenticator, sessions and tokens, and print a new link."""
-    with installation():
+    with installation(task_modules=False):
         from core import accounts
         from core.roles import SYSTEM
 

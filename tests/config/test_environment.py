@@ -54,3 +54,9 @@ def test_a_command_says_so_in_one_line():
     result = bailee("manage", "migrate", BAILEE_TICK_SECONDS="5s")
     (line,) = result.stderr.splitlines()
     assert (result.returncode, line.startswith("Error: BAILEE_TICK_SECONDS must be")) == (1, True)
+
+
+def test_only_commands_that_meet_workflows_need_the_task_modules(cast):
+    elsewhere = {"BAILEE_TASK_MODULES": "on_another_path"}
+    assert bailee("token", "create", cast.admin.email, **elsewhere).stdout.startswith("bailee_")
+    assert "BAILEE_TASK_MODULES names on_another_path" in bailee("worker", **elsewhere).stderr

@@ -159,6 +159,7 @@ LOGGING = {
         "bailee.requests": {"level": "INFO" if _json_logs else "WARNING"},
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},  # a refusal is no fault, and a path can be a link
+        "django.security.DisallowedHost": {"level": "CRITICAL"},  # the visitor is told the cause
         "urllib3": {"level": "ERROR"},  # its warnings quote URLs, which can hold secrets
     },
 }
@@ -175,6 +176,8 @@ if _url.scheme == "https":
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_HSTS_SECONDS = 365 * 24 * 60 * 60
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+else:  # these name settings that nobody can set here; bailee.W003 says what to do
+    SILENCED_SYSTEM_CHECKS = [f"security.W{number}" for number in ("004", "008", "012", "016")]
 # Cookies ignore ports, and several homes can run on one host.
 SESSION_COOKIE_NAME = f"bailee_session{_url.port or ''}"
 CSRF_COOKIE_NAME = f"bailee_csrf{_url.port or ''}"

@@ -21,5 +21,6 @@ urlpatterns = [
     path("api/v1/", include((api, "api"))),
 ]
 
+handler400 = "core.refusals.bad_request"
 handler404 = "core.refusals.not_found"
 handler500 = "core.refusals.server_error"

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
-from django.core import checks
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
@@ -18,19 +17,11 @@ TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".svg
 @require_safe
 @cache_control(public=True, max_age=3600)
 def logo(request: HttpRequest) -> HttpResponse:
-    if not (file := _file()):
+    if not (file := logo_file()):
         raise NotFound("There is no logo.")
     return HttpResponse(file.read_bytes(), content_type=TYPES[file.suffix.lower()])
 
 
-@checks.register
-def logo_is_an_image(**_: object) -> list[checks.Error]:
-    if not settings.OPERATOR_LOGO or _file():
-        return []
-    fault = f"BAILEE_OPERATOR_LOGO names no PNG, JPEG or SVG file: {settings.OPERATOR_LOGO}"
-    return [checks.Error(fault, hint="Give the file's whole path.", id="core.logo")]
-
-
-def _file() -> Path | None:
+def logo_file() -> Path | None:
     file = Path(settings.OPERATOR_LOGO).expanduser()
     return file if file.suffix.lower() in TYPES and file.is_file() else None

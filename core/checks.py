@@ -1,9 +1,17 @@
-"""What `bailee manage check --deploy` looks at, besides Django's own checks."""
+"""What `bailee manage check` looks at, besides Django's own checks."""
 
 from django.conf import settings
 from django.core.checks import CheckMessage, Error, Warning, register
 
-from core import storage
+from core import branding, storage
+
+
+@register
+def check_logo(**_: object) -> list[CheckMessage]:
+    if not settings.OPERATOR_LOGO or branding.logo_file():
+        return []
+    fault = f"BAILEE_OPERATOR_LOGO names no PNG, JPEG or SVG file: {settings.OPERATOR_LOGO}"
+    return [Error(fault, hint="Give the file's whole path.", id="core.logo")]
 
 
 @register(deploy=True)
@@ -15,6 +23,9 @@ def check_deployment(**_: object) -> list[CheckMessage]:
     if not settings.SENDS_EMAIL:
         message = "No email is sent, so nobody gets an invitation or hears of a delivery."
         found.append(Warning(message, hint="Set EMAIL_URL.", id="bailee.W002"))
+    if not settings.URL.startswith("https://"):
+        message = "Passwords, cookies and evidence cross the network unencrypted."
+        found.append(Warning(message, hint="Set an https:// BAILEE_URL.", id="bailee.W003"))
     try:
         probe = storage.put("probes", "", b"probe")
         storage.read(probe.name)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from http import HTTPStatus
 
+from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.template.loader import render_to_string
@@ -17,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 OUTAGE = "One of our servers is not answering. Please try again in a moment."
 FAULT = "Something went wrong on our side. It has been logged; please try again."
+WRONG_HOST = "This is not the host name that the operator has set in BAILEE_URL."
+UNREADABLE = "This request is too large, or cannot be read."
 
 
 class RefusalMiddleware:
@@ -41,6 +44,12 @@ def refused(request: HttpRequest, status: int, message: str) -> HttpResponse:
         return problem_response(status, message)
     context = {"title": HTTPStatus(status).phrase.capitalize(), "message": message}
     return render(request, "portal/refused.html", context, status=status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _failed(
+        request, 400, WRONG_HOST if isinstance(exception, DisallowedHost) else UNREADABLE
+    )
 
 
 def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:

@@ -88,7 +88,17 @@ def test_the_deployment_check_is_clean_for_https_with_mail(database):
 def test_the_deployment_check_names_what_is_unsafe_or_broken(database):
     away = f"s3://id:hush@box?endpoint=http://127.0.0.1:{free_port()}"
     found = bailee("manage", "check", "--deploy", BAILEE_STORAGE_URL=away).stderr
-    assert all(name in found for name in ["bailee.W001", "bailee.W002", "bailee.E001"])
+    assert all(
+        name in found for name in ["bailee.W001", "bailee.W002", "bailee.W003", "bailee.E001"]
+    )
+    assert "SECURE_" not in found
+
+
+def test_another_host_name_is_refused_with_the_cause_and_fills_no_log(client, caplog):
+    for path in ["/healthz", "/api/v1/collections/"]:
+        answer = client.get(path, headers={"Host": "other.example"})
+        assert (answer.status_code, "BAILEE_URL" in answer.text) == (400, True)
+    assert not caplog.records
 
 
 def test_behind_a_proxy_it_keeps_to_https_and_logs_json_without_secrets(cast, fleet, capfd):

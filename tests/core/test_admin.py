@@ -42,3 +42,9 @@ def test_a_page_that_refreshes_itself_leaves_a_message_for_the_next_one(cast, br
         page.clock.fast_forward(5000)
     page.goto("/accounts/")
     assert "Nightly is revoked." in page.inner_text("main")
+
+
+def test_the_header_keeps_the_case_of_a_name(cast, signed_in):
+    page = signed_in(cast.admin).get(f"/admin/core/user/{cast.customer.pk}/change/").text
+    assert f">{cast.customer.email}</a>" in page
+    assert cast.customer.email.capitalize() not in page

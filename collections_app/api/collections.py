@@ -22,9 +22,10 @@ from collections_app.services import (
     retention,
 )
 from core.api import idempotency
-from core.api.base import Creatable, Followable, Input, OwnedFilters, Reference
+from core.api.base import Creatable, Followable
 from core.api.operations import download_link, operation
 from core.api.protocol import Pages
+from core.api.shapes import Input, OwnedFilters, Reference
 from core.downloads import attachment
 from reports.models import Report
 

@@ -11,7 +11,7 @@ from collections_app import completeness, gaps
 from collections_app.models import Collection, CustodyEvent, Endpoint, Status
 from collections_app.services import actions, retention
 from collections_app.times import rfc3339
-from core.api.base import OwnedOutput
+from core.api.shapes import OwnedOutput
 
 
 class WindowSerializer(serializers.Serializer[Any]):

@@ -9,7 +9,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from core.api.base import Input, Resource
+from core.api.base import Resource
+from core.api.shapes import Input
 
 
 def operation(

@@ -3,7 +3,8 @@ from typing import Any
 from rest_framework import serializers
 
 from core import accounts
-from core.api.base import Creatable, Input, Output
+from core.api.base import Creatable
+from core.api.shapes import Input, Output
 from core.models import Organization
 
 

@@ -10,8 +10,9 @@ from rest_framework.response import Response
 
 from core import access
 from core.api import idempotency
-from core.api.base import Input, Output, OwnedFilters, OwnedOutput, Reference, Resource
+from core.api.base import Resource
 from core.api.operations import operation
+from core.api.shapes import Input, Output, OwnedFilters, OwnedOutput, Reference
 from core.models import Delivery, Organization, Webhook
 from core.roles import ADMINS
 from core.webhooks import services

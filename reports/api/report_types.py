@@ -6,7 +6,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from core import access
-from core.api.base import Creatable, Input, Output
+from core.api.base import Creatable
+from core.api.shapes import Input, Output
 from core.roles import ADMINS
 from reports import services
 from reports.models import ReportType

@@ -10,8 +10,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from core.api import idempotency
-from core.api.base import Followable, Input, OwnedFilters, OwnedOutput, Reference
+from core.api.base import Followable
 from core.api.operations import download_link, operation
+from core.api.shapes import Input, OwnedFilters, OwnedOutput, Reference
 from core.errors import Invalid
 from core.models import Organization
 from reports import services

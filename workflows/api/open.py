@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from core.api.base import Input
+from core.api.shapes import Input
 from workflows.definition.spec import json_schema
 from workflows.services import callbacks
 

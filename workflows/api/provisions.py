@@ -9,8 +9,9 @@ from rest_framework.response import Response
 
 from core import access
 from core.api import idempotency
-from core.api.base import Creatable, Input, Output, OwnedFilters, OwnedOutput, Reference, Resource
+from core.api.base import Creatable, Resource
 from core.api.operations import download_link
+from core.api.shapes import Input, Output, OwnedFilters, OwnedOutput, Reference
 from core.errors import Invalid
 from core.models import Organization
 from core.roles import ADMINS

@@ -9,8 +9,9 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from core.api.base import Followable, Input, Output, OwnedFilters, OwnedOutput
+from core.api.base import Followable
 from core.api.operations import operation
+from core.api.shapes import Input, Output, OwnedFilters, OwnedOutput
 from core.errors import NotFound
 from workflows import standing
 from workflows.api.pages import ItemPages, RunPages

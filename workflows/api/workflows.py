@@ -11,8 +11,9 @@ from rest_framework.response import Response
 
 from core import access
 from core.api import idempotency
-from core.api.base import Creatable, Input, OwnedFilters, OwnedOutput, Reference
+from core.api.base import Creatable
 from core.api.operations import operation
+from core.api.shapes import Input, OwnedFilters, OwnedOutput, Reference
 from core.models import Organization
 from core.roles import STAFF
 from workflows.api.pages import WorkflowPages

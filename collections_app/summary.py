@@ -10,6 +10,8 @@ from typing import Any
 
 from django.conf import settings
 
+from collections_app.display.trouble import plainly
+from collections_app.display.wording import counted
 from collections_app.models import Collection, CustodyEvent
 from collections_app.package import bag
 from collections_app.package.errors import one_line
@@ -76,11 +78,11 @@ def note_on(reports: Mapping[str, Report]) -> bytes:
 def _verdict(signed: Signed) -> Block:
     records = sum(endpoint["records"] for endpoint in signed["endpoints"])
     holds = (
-        f"This package holds {_count(records, 'record')} "
-        f"from {_count(len(signed['endpoints']), 'endpoint')}."
+        f"This package holds {counted(records, 'record')} "
+        f"from {counted(len(signed['endpoints']), 'endpoint')}."
     )
     if signed["gaps"]:
-        return Notice(f"{holds} It is not complete: it has {_count(len(signed['gaps']), 'gap')}.")
+        return Notice(f"{holds} It is not complete: it has {counted(len(signed['gaps']), 'gap')}.")
     return Paragraph(f"{holds} Everything that was asked for was collected, with no gap found.")
 
 
@@ -144,11 +146,11 @@ def _remarks(endpoint: Signed, signed: Signed) -> Iterator[str]:
     ]:
         yield f"not narrowed by {', '.join(unapplied)}."
     if count := endpoint["outside_window"]:
-        yield f"the provider sent {_count(count, 'record')} from outside the time range, kept here."
+        yield f"the provider sent {counted(count, 'record')} outside the time range, kept here."
     if count := endpoint["skipped"]:
-        yield f"the provider had nothing to give for {_count(count, 'parent record')}."
+        yield f"the provider had nothing to give for {counted(count, 'parent record')}."
     if count := endpoint["echoing_pages"]:
-        yield f"{_count(count, 'page')} repeated a credential, which is masked there."
+        yield f"{counted(count, 'page')} repeated a credential, which is masked there."
 
 
 def _gaps(signed: Signed) -> Iterator[Block]:
@@ -158,7 +160,7 @@ def _gaps(signed: Signed) -> Iterator[Block]:
             titles[gap["endpoint"]],
             GAP_KINDS[gap["kind"]],
             window_in_words(*(gap[end] and _moment(gap[end]) for end in ("since", "until"))),
-            gap["reason"],
+            plainly(gap["reason"]),
         ]
         for gap in signed["gaps"]
     ]
@@ -192,7 +194,7 @@ def _method(signed: Signed) -> Iterator[Block]:
         ]
     )
     if rejected := signed["round"] - 1:
-        yield Paragraph(f"Left out: {_count(rejected, 'earlier round')}, rejected in review.")
+        yield Paragraph(f"Left out: {counted(rejected, 'earlier round')}, rejected in review.")
 
 
 def _reports(reports: Mapping[str, Report]) -> Iterator[Block]:
@@ -223,8 +225,8 @@ def _custody(custody: Sequence[CustodyEvent]) -> Iterator[Block]:
 
 def _happening(event: CustodyEvent) -> str:
     details = event.event["details"]
-    said = [details[name] for name in ("endpoint", "note", "message", "fault") if details.get(name)]
-    return ": ".join([event.label, *said])
+    said = [details.get(name) for name in ("endpoint", "note", "fault")]
+    return ": ".join(filter(None, [event.label, *said, plainly(details.get("message", ""))]))
 
 
 def _verifying(key: str, sealed_at: datetime) -> Iterator[Block]:
@@ -250,10 +252,6 @@ def _abridged(headers: list[str], rows: list[list[Any]], whole: str) -> Iterator
     half = MOST_ROWS // 2
     yield Notice(f"These are the first and last {half} of {len(rows):,}. {whole} has them all.")
     yield Table(headers, rows[:half] + rows[-half:])
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 _moment = datetime.fromisoformat

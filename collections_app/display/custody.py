@@ -30,7 +30,8 @@ class Entry:
     at: datetime | None = None
     source: str | None = None  # the state that it left
     summary: str = ""
-    quote: str = ""  # a person's note, or the provider's words
+    quote: str = ""  # a person's note, or what a check found
+    error: str = ""  # which may quote the provider
     facts: list[tuple[str, Any]] = field(default_factory=list)
 
 
@@ -76,8 +77,8 @@ def _read(row: CustodyEvent, titles: dict[str, str]) -> Entry:
     read = Entry(row.sequence, row.link.hash, row.label, TONES.get(type, "good"))
     read.actor, read.at, read.facts = row.event["actor"], row.at, list(details.items())
     read.source = row.event["from_state"]
-    quotes = (details.get(key) for key in ("note", "reason", "message", "error", "fault"))
-    read.quote = next(filter(None, quotes), "")
+    read.quote = details.get("note") or details.get("fault", "")
+    read.error = details.get("message") or details.get("error", "")
     endpoint = titles.get(details.get("endpoint"), details.get("endpoint"))
     match type:
         case "endpoint_finished":

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.conf import settings
 
-from collections_app.display import custody
+from collections_app.display import custody, trouble
 from collections_app.models import CustodyEvent
 from core.text import storable
 from reports.formats.pdf import Code, Facts, Heading, Paragraph, Table, document
@@ -74,5 +74,6 @@ def _time(moment: datetime | None) -> str:
 
 
 def _told(entry: custody.Entry) -> str:
-    parts = [entry.label, entry.summary, storable(entry.quote, limit=LONGEST_QUOTE)]
+    said = entry.quote or trouble.plainly(entry.error)
+    parts = [entry.label, entry.summary, storable(said, limit=LONGEST_QUOTE)]
     return "\n".join(filter(None, parts))

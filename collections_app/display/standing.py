@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from collections_app.display import custody
+from collections_app.display import custody, trouble
 from collections_app.models import Collection, State
 
 STAGES = {
@@ -104,8 +104,7 @@ WORDS = {
     "credentials": Words(
         "bad",
         "Needs credentials",
-        "We could not get into your account. Compare the provider's answer with the set-up "
-        "steps, and enter the credentials again.",
+        "We could not get into your account. Once you put that right, an analyst restarts it.",
         "Have the credentials replaced, by the customer or by you, then re-validate it.",
     ),
     "renewed": Words(
@@ -174,7 +173,19 @@ class Standing:
         if entered and entered > collection.changed_at:
             works = collection.connection.test_status != collection.connection.Test.FAILED
             return "renewed" if works else "credentials"
-        return "credentials" if not entered or self.reached == State.VALIDATING_CREDS else "error"
+        refused = self.reached == State.VALIDATING_CREDS
+        refused &= not trouble.is_passing(collection.error_message)
+        return "credentials" if refused or not entered else "error"
+
+    @property
+    def errors(self) -> list[str]:
+        """What a customer may be able to put right, each once."""
+        if self.cause not in ("credentials", "error", "partial"):
+            return []
+        errors = [endpoint.error for endpoint in self.collection.current_endpoints]
+        if self.cause != "partial" and not all(errors):
+            return [self.collection.error_message]
+        return list({trouble.plainly(error): error for error in errors if error}.values())
 
     @property
     def words(self) -> Words:

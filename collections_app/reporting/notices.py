@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from collections_app import gaps
+from collections_app.display.trouble import plainly
 from collections_app.models import Endpoint
 from collections_app.reader import Selection
 from collections_app.times import window_in_words
@@ -12,7 +13,8 @@ MOST_GAPS = 20
 
 def about(endpoints: Sequence[Endpoint], selection: Selection) -> list[str]:
     found = [
-        f"Gap in {endpoint.definition.title}, {window_in_words(gap.since, gap.until)}: {gap.reason}"
+        f"Gap in {endpoint.definition.title}, {window_in_words(gap.since, gap.until)}: "
+        + plainly(gap.reason)
         for endpoint in endpoints
         for gap in gaps.of_endpoint(endpoint)
     ]

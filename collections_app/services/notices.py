@@ -65,8 +65,8 @@ def ask_for_credentials(event: events.Event) -> None:
             to=[customer],
             subject=f"We need new credentials: {collection}",
             paragraphs=[
-                f"We could not get into {collection.connection}. The collection's page has the "
-                "provider's answer, and lets you enter the credentials again.",
+                f"We could not get into {collection.connection}. The collection's page says "
+                "why, and lets you enter the credentials again.",
                 "Never send credentials by email.",
             ],
             button=("Open the collection", f"/collections/{collection.pk}/"),

@@ -1,0 +1,95 @@
+"""A provider's error in a customer's words.
+
+What is stored and signed stays as `connectors.verdict.quote` wrote it: "HTTP 403: {…}".
+"""
+
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+
+class Trouble(NamedTuple):
+    cause: str
+    remedy: str
+
+
+CREDENTIALS = Trouble(
+    "The provider did not accept the credentials.",
+    "Check that each value was copied whole and has not expired, then enter them again.",
+)
+PERMISSION = Trouble(
+    "The provider does not let these credentials read it.",
+    "Grant the permissions that the set-up steps list, then test the credentials.",
+)
+ABSENT = Trouble(
+    "The provider has no such account or records.",
+    "Check the account's details, and that your plan includes these records.",
+)
+BUSY = Trouble(
+    "The provider is limiting our requests.", "That usually passes, so leave the credentials alone."
+)
+DOWN = Trouble("The provider has a fault of its own.", BUSY.remedy)
+GARBLED = Trouble("The provider's answer could not be read.", "If that goes on, tell your analyst.")
+REFUSED = Trouble("The provider did not give what we asked for.", GARBLED.remedy)
+BY_STATUS = {401: CREDENTIALS, 403: PERMISSION, 404: ABSENT, 408: DOWN, 429: BUSY}
+
+# A body runs to the end of the message, or to the name of the next endpoint that failed.
+QUOTED = re.compile(
+    r"(?P<signing_in>Signing in was refused with )?"
+    r"HTTP (?P<status>\d{3})(?P<flaw>, but the answer [^:]*)?: "
+    r"(?P<body>[{\[].*?[}\]…](?= [\w-]+: |$)|.*?(?= [\w-]+: HTTP \d|$))"
+)
+# A body may have been cut short, so it is not parsed.
+JSON_TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"?(:?)')
+TELLING_KEY = re.compile(r"(?i)(message|description|summary|detail|reason|^errors?)$")
+
+
+def plainly(message: str) -> str:
+    """`message`, with what each of the provider's answers means in place of that answer."""
+
+    def meaning(answer: re.Match[str]) -> str:
+        words = _words(answer)
+        return _trouble(answer).cause + (f" It said: “{words}”" if words else "")
+
+    return QUOTED.sub(meaning, message)
+
+
+def remedies(message: str) -> list[str]:
+    return list(dict.fromkeys(_trouble(answer).remedy for answer in QUOTED.finditer(message)))
+
+
+def is_passing(message: str) -> bool:
+    """Whether the provider was busy or down, which other credentials would not mend."""
+    return any(_trouble(answer) in (BUSY, DOWN) for answer in QUOTED.finditer(message))
+
+
+def _trouble(answer: re.Match[str]) -> Trouble:
+    status, words = int(answer["status"]), _words(answer).lower()
+    if answer["flaw"]:
+        return GARBLED
+    if status >= 500:
+        return DOWN
+    # Some providers throttle with a 403, and some refuse with a 200.
+    if re.search(r"rate.?limit", words):
+        return BUSY
+    if status in BY_STATUS:
+        return BY_STATUS[status]
+    if re.search("scope|permission", words):
+        return PERMISSION
+    return CREDENTIALS if answer["signing_in"] or re.search(r"_auth|token_", words) else REFUSED
+
+
+def _words(answer: re.Match[str]) -> str:
+    """The provider's own sentence, if it wrote one."""
+    body = answer["body"]
+    if answer["flaw"] or body.startswith(("an HTML page", "(an empty body)", "<")):
+        return ""
+    if not body.startswith(("{", "[", '"')):
+        return body
+    texts = [
+        text
+        for (before, keyed), (text, is_key) in pairwise([("", ""), *JSON_TEXT.findall(body)])
+        if not is_key and (" " in text or (keyed and TELLING_KEY.search(before)))
+    ]
+    longest = max(texts, key=len, default="")
+    return " ".join(re.sub(r'\\(["\\])|\\[nrt]', lambda escape: escape[1] or " ", longest).split())

@@ -9,6 +9,7 @@ import msgspec
 from collections_app.connectors.values import spell
 from collections_app.models import Collection, Endpoint, Slice, State, Status
 from collections_app.slicing import Window
+from collections_app.trouble import plainly
 from core.epochs import EPOCH
 
 # An open start asks for all that the provider keeps, and some of that ages out while we queue.
@@ -47,9 +48,8 @@ def judge(endpoint: Endpoint) -> None:
     joined: list[Gap] = []
     found = (gap for slice in slices for gap in _of_slice(endpoint, slice))
     for gap in sorted(found, key=lambda gap: (gap.kind, gap.until)):
-        last = joined[-1] if joined else None
-        if last and (last.kind, last.reason, last.until) == (gap.kind, gap.reason, gap.since):
-            joined[-1] = msgspec.structs.replace(last, until=gap.until)
+        if joined and _goes_on(joined[-1], gap):
+            joined[-1] = msgspec.structs.replace(joined[-1], until=gap.until)
         else:
             joined.append(gap)
 
@@ -61,6 +61,12 @@ def judge(endpoint: Endpoint) -> None:
             joined.remove(gap)
             break
     endpoint.gaps = as_json(joined)
+
+
+def _goes_on(last: Gap, gap: Gap) -> bool:
+    """Answers that mean the same can still differ, as in the provider's id of each request."""
+    touches = (last.kind, last.until) == (gap.kind, gap.since)
+    return touches and plainly(last.reason) == plainly(gap.reason)
 
 
 def _of_slice(endpoint: Endpoint, slice: Slice) -> Iterator[Gap]:

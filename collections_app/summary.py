@@ -10,12 +10,12 @@ from typing import Any
 
 from django.conf import settings
 
-from collections_app.display.trouble import plainly
 from collections_app.display.wording import counted
 from collections_app.models import Collection, CustodyEvent
 from collections_app.package import bag
 from collections_app.package.errors import one_line
 from collections_app.times import window_in_words
+from collections_app.trouble import plainly
 from reports.formats.pdf import Block, Code, Facts, Heading, Notice, Paragraph, Table, document
 from reports.models import Report
 from reports.params import spell

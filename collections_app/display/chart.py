@@ -30,6 +30,18 @@ class Bar(NamedTuple):
     y: float
     height: float
 
+    # Spelt here, because a template's filters are slow over hundreds of bars.
+    @property
+    def query(self) -> str:
+        since, until = (
+            end.replace(tzinfo=None).isoformat() for end in (self.span.since, self.span.until)
+        )
+        return f"since={since}&until={until}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.records:,} from {self.span.since:%Y-%m-%d %H:%M} UTC"
+
 
 @dataclass(frozen=True)
 class Chart:

@@ -6,7 +6,8 @@ from typing import Any
 
 from django.conf import settings
 
-from collections_app.display import custody, trouble
+from collections_app import trouble
+from collections_app.display import custody
 from collections_app.models import CustodyEvent
 from core.text import storable
 from reports.formats.pdf import Code, Facts, Heading, Paragraph, Table, document

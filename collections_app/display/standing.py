@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from collections_app.display import custody, trouble
+from collections_app import trouble
+from collections_app.display import custody
 from collections_app.models import Collection, State
 
 STAGES = {

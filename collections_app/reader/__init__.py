@@ -3,7 +3,15 @@
 Repeats are known once an endpoint has finished. Until then, only a `Pin` reads without them.
 """
 
-from collections_app.reader.pages import Selection, Stretch, body_of, records_in, stretches_of
+from collections_app.reader.pages import (
+    Selection,
+    Stretch,
+    body_of,
+    records_in,
+    split,
+    stretches_in,
+    stretches_of,
+)
 from collections_app.reader.pins import Changed, Pin
 from collections_app.reader.search import Found, Hit, find
 from collections_app.reader.timeline import Timed, by_time
@@ -20,5 +28,7 @@ __all__ = [
     "by_time",
     "find",
     "records_in",
+    "split",
+    "stretches_in",
     "stretches_of",
 ]

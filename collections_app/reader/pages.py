@@ -1,8 +1,6 @@
 """The records of one page."""
 
 import hashlib
-import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,15 +15,13 @@ from collections_app.connectors.definition import EndpointDefinition
 from collections_app.connectors.records import Mark, marks_of, records_of, time_of, values_of
 from collections_app.models import Page
 from collections_app.package.errors import Damaged
+from collections_app.reader.text import holds
 from core import storage
 from reports.formats import grouped, to_array
 
 # Once read, records take ten times their size. So a page past either of these is read in pieces.
 STRETCH_BYTES = 3 << 20
 STRETCH_ROWS = 10_000
-ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
-ASCII = bytes(range(128))
-SHORT_ESCAPABLE = re.compile(r'["\\/\x00-\x1f]')
 
 
 @dataclass(frozen=True)
@@ -87,16 +83,15 @@ class Stretch:
     def timed(self, *wanted: str) -> tuple[list[datetime | None], list[list[Any]]]:
         """The records' times, and their values at each pointer, from one reading."""
         if (time := self.definition.time) is None:
-            return [None] * self.rows, values_of(
-                self.definition, self.body, wanted
-            ) if wanted else []
+            values = values_of(self.definition, self.body, wanted) if wanted else []
+            return [None] * self.rows, values
         times, *values = values_of(self.definition, self.body, (time, *wanted))
         return list(map(time_of, times)), values
 
     def chosen(self, selection: Selection) -> Sequence[int]:
         """Which of `records` are selected and no repeats."""
         needle = selection.search.casefold()
-        if needle and not _holds(self.body, needle):
+        if needle and not holds(self.body, needle):
             return []
         found: Sequence[int] = range(self.rows)
         if self.repeats:
@@ -105,20 +100,32 @@ class Stretch:
             times, _ = self.timed()
             found = [index for index in found if selection.holds(times[index])]
         if needle:
-            found = [index for index in found if _holds(bytes(self.records[index]), needle)]
+            found = [index for index in found if holds(bytes(self.records[index]), needle)]
         return found
 
 
-def stretches_of(page: Page, start: int = 0, stop: int | None = None) -> Iterator[Stretch]:
-    """The page's records from position `start` to before `stop`."""
+def stretches_of(page: Page, start: int = 0) -> Iterator[Stretch]:
+    """The page's records from position `start`."""
     if not page.records:
         return
-    definition = page.endpoint.definition
-    if (start, stop) == (0, None) and page.size <= STRETCH_BYTES and page.records <= STRETCH_ROWS:
-        yield Stretch(page, definition, body_of(page), 0, page.records, page.repeats)
-        return
-    records = records_of(definition, body_of(page))[start:stop]
-    bare, repeats = definition.model_copy(update={"records": ""}), set(page.repeats)
+    if start or is_large(page):
+        yield from stretches_in(page, split(page)[start:], start)
+    else:
+        yield Stretch(page, page.endpoint.definition, body_of(page), 0, page.records, page.repeats)
+
+
+def is_large(page: Page) -> bool:
+    return page.size > STRETCH_BYTES or page.records > STRETCH_ROWS
+
+
+def split(page: Page) -> list[Raw]:
+    """Any one of them keeps the whole page in memory."""
+    return records_of(page.endpoint.definition, body_of(page))
+
+
+def stretches_in(page: Page, records: Sequence[Raw], start: int) -> Iterator[Stretch]:
+    """`records` are those of `split(page)` from position `start`."""
+    bare, repeats = page.endpoint.definition.model_copy(update={"records": ""}), set(page.repeats)
     for some in grouped(records, len, most=STRETCH_ROWS, weight=STRETCH_BYTES // 4):
         own = [index for index in range(len(some)) if start + index in repeats] if repeats else []
         yield Stretch(page, bare, to_array(some), start, len(some), own)
@@ -135,19 +142,3 @@ def records_in(page: Page, selection: Selection = EVERYTHING) -> Iterator[Raw]:
 def _decoder(at: pointers.Path, row: type) -> Callable[[bytes], Any]:
     page = pointers.shape({at: list[row]})  # type: ignore[valid-type]
     return msgspec.json.Decoder(page, float_hook=Raw).decode
-
-
-def _holds(body: bytes, needle: str) -> bool:
-    if (b"\\" in body and b"\\u" in body) or SHORT_ESCAPABLE.search(needle):
-        return needle in _as_read(body)
-    # Lowering bytes is far quicker than folding text, and as good unless ß or its like is there.
-    others = body.translate(None, ASCII).decode(errors="replace").casefold()
-    if needle.isascii() and not others.encode("ascii", errors="ignore"):
-        return needle.encode() in body.lower()
-    return needle in body.decode(errors="replace").casefold()
-
-
-def _as_read(text: bytes) -> str:
-    """JSON with its escapes undone, so that a search for Zoë finds Zo\\u00eb."""
-    plain = ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text.decode(errors="replace"))
-    return plain.casefold()

@@ -1,15 +1,19 @@
 """Browses an endpoint's records a screen at a time."""
 
+import threading
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from django.db.models import Q
 from msgspec import Raw
 
 from collections_app.models import Endpoint, Page
-from collections_app.reader.pages import Selection, stretches_of
+from collections_app.reader.pages import Selection, is_large, stretches_of
 
 Place = tuple[int, int, int]  # slice, page, position
+
+_one_large_page = threading.Lock()  # at a time, or each of a web process's threads could hold one
 
 
 @dataclass(frozen=True)
@@ -46,10 +50,11 @@ def find(
         if searched and time.monotonic() > deadline:
             return Found(hits, (page.slice_number, page.number, 0))
         at = page.slice_number, page.number
-        for stretch in stretches_of(page, start[2] if at == start[:2] else 0):
-            for index in stretch.chosen(selection):
-                if len(hits) == limit:
-                    return Found(hits, (*at, stretch.first + index))
-                # A record that is not copied keeps its whole stretch in memory.
-                hits.append(Hit(page, stretch.first + index, stretch.records[index].copy()))
+        with _one_large_page if is_large(page) else nullcontext():
+            for stretch in stretches_of(page, start[2] if at == start[:2] else 0):
+                for index in stretch.chosen(selection):
+                    if len(hits) == limit:
+                        return Found(hits, (*at, stretch.first + index))
+                    # A record that is not copied keeps its whole stretch in memory.
+                    hits.append(Hit(page, stretch.first + index, stretch.records[index].copy()))
     return Found(hits, None)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from collections_app import gaps
-from collections_app.display.trouble import plainly
 from collections_app.models import Endpoint
 from collections_app.reader import Selection
 from collections_app.times import window_in_words
+from collections_app.trouble import plainly
 
 MOST_GAPS = 20
 

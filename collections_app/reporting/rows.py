@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from collections_app import reader
-from collections_app.models import Endpoint
+from collections_app.models import Endpoint, Page
 from collections_app.reader import Pin, Selection
 from reports.formats import Record, Records, Run
 
@@ -44,20 +44,34 @@ def cut(endpoint: Endpoint, pin: Pin) -> list[list[Piece]]:
     return pages
 
 
-def runs_of(endpoint: Endpoint, pieces: Sequence[Piece], selection: Selection) -> Iterator[Run]:
-    stored = endpoint.page_set.in_bulk([piece.page_id for piece in pieces])
-    loose: list[Record] = []
-    for page_id, share, shares in pieces:
-        page = stored[page_id]
-        stop = (share + 1) * page.records // shares if share + 1 < shares else None
-        for stretch in reader.stretches_of(page, share * page.records // shares, stop):
-            chosen = stretch.chosen(selection)
-            if len(chosen) == stretch.rows >= FEW_ROWS:
-                yield from (Records(loose), stretch)
-                loose = []
-            else:
-                loose += [stretch.records[index] for index in chosen]
-    yield Records(loose)
+class Runs:
+    """Reads the pages of a report in order, and splits a large stored page only once for them."""
+
+    def __init__(self, endpoint: Endpoint, selection: Selection) -> None:
+        self._endpoint, self._selection = endpoint, selection
+        self._split: dict[int, list[Raw]] = {}  # of one stored page at most
+
+    def of(self, pieces: Sequence[Piece]) -> Iterator[Run]:
+        stored = self._endpoint.page_set.in_bulk([piece.page_id for piece in pieces])
+        loose: list[Record] = []
+        for piece in pieces:
+            for stretch in self._stretches(stored[piece.page_id], piece):
+                chosen = stretch.chosen(self._selection)
+                if len(chosen) == stretch.rows >= FEW_ROWS:
+                    yield from (Records(loose), stretch)
+                    loose = []
+                else:
+                    loose += [stretch.records[index] for index in chosen]
+        yield Records(loose)
+
+    def _stretches(self, page: Page, piece: Piece) -> Iterator[reader.Stretch]:
+        if page.pk not in self._split:
+            self._split.clear()
+            if piece.shares == 1:
+                return reader.stretches_of(page)
+            self._split[page.pk] = reader.split(page)
+        start, stop = ((piece.share + end) * page.records // piece.shares for end in (0, 1))
+        return reader.stretches_in(page, self._split[page.pk][start:stop], start)
 
 
 def as_object(record: Record) -> Record:

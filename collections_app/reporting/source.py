@@ -108,13 +108,11 @@ class Evidence(sources.Source):
 
     def render_pages(self, report: Report, pages: Sequence[int]) -> sources.Parts:
         ((endpoint, pin),) = _pinned(report)
-        selection = _selection(report.params)
+        runs = rows.Runs(endpoint, _selection(report.params))
         with _as_unreadable():
             pieces = rows.cut(endpoint, pin)
             for page in pages:
-                yield _render(
-                    report, partial(rows.runs_of, endpoint, pieces[page - 1], selection), page
-                )
+                yield _render(report, partial(runs.of, pieces[page - 1]), page)
 
     def render_all(self, report: Report, carry_on: Callable[[], None]) -> sources.Parts:
         pinned, selection = _pinned(report), _selection(report.params)

@@ -1,6 +1,6 @@
 from django import template
 
-from collections_app.display import trouble
+from collections_app import trouble
 
 register = template.Library()
 register.filter(trouble.remedies)

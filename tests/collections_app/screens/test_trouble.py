@@ -3,10 +3,9 @@
 import pytest
 from django.utils.html import strip_tags
 
-from collections_app import kinds
-from collections_app.display import trouble
-from collections_app.display.trouble import BUSY, CREDENTIALS, DOWN, GARBLED, PERMISSION, REFUSED
+from collections_app import kinds, trouble
 from collections_app.services import connections
+from collections_app.trouble import BUSY, CREDENTIALS, DOWN, GARBLED, PERMISSION, REFUSED
 from core.models import Email
 from tests.collections_app.case import DENIED
 from tests.collections_app.screens.gallery import ADMIN

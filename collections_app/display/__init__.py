@@ -1,1 +1,1 @@
-"""What the admin, the portal and the receipt say about a collection. Nothing here writes."""
+"""What pages and PDFs say about a collection. Nothing here writes."""

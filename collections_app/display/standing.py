@@ -165,7 +165,7 @@ class Standing:
         collection, entered = self.collection, self.collection.connection.secrets_set_at
         if collection.purged_at:
             return "purged"
-        if collection.state == State.SIGNED_OFF and collection.error_message:
+        if collection.packaging_failed:
             return "archived" if collection.archived_at else "unpackaged"
         if collection.state != State.ERROR:
             return str(collection.state)

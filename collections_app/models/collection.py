@@ -5,11 +5,15 @@ from typing import TYPE_CHECKING
 
 from django.db import models
 from django.utils import timezone
+from django.utils.text import slugify
 from django_fsm import FSMField, transition
 
 from collections_app.connectors.definition import Definition
 from collections_app.models.connection import Connection, definition_of
 from collections_app.models.custody import CustodyEvent
+from collections_app.package.chain import Link
+from collections_app.package.errors import Damaged, parse
+from core import live
 from core.errors import Gone
 from core.models import Actor, User
 from core.roles import ActorType
@@ -159,8 +163,17 @@ class Collection(StateMachine):
         CustodyEvent.append_change(self.pk, change)
 
     def record(self, type: str, *, actor: Actor, **details: object) -> None:
-        """Append a custody event that is no transition. Hold the row's lock."""
+        """Append a custody event that is no transition, and tell open pages. Hold its lock."""
         CustodyEvent.append(self.pk, type, actor=actor, details=details)
+        live.publish(self)
+
+    def chain(self) -> list[Link]:
+        """Its custody events as they were signed, not yet verified."""
+        chain = [event.link for event in self.custody.all()]
+        first = parse(chain[0].body, dict[str, object], "Custody event 1") if chain else None
+        if first and first.get("collection") != str(self.pk):
+            raise Damaged("The chain of custody is that of another collection.")
+        return chain
 
     @property
     def definition(self) -> Definition:
@@ -174,6 +187,16 @@ class Collection(StateMachine):
     @property
     def folder(self) -> str:
         return f"collections/{self.pk}"
+
+    @property
+    def package_name(self) -> str:
+        """Of its ZIP, and of the folder inside."""
+        words = slugify(self.name)[:60].strip("-_") or "collection"
+        return f"{words}-{self.pk.hex[:8]}"
+
+    @property
+    def packaging_failed(self) -> bool:
+        return self.state == State.SIGNED_OFF and bool(self.error_message)
 
     def check_kept(self) -> None:
         """Call it before giving anyone its records."""

@@ -14,7 +14,6 @@ from collections_app.forms.actions import BUTTONS, ActionForm
 from collections_app.forms.scope import AccountForm, RequestForm
 from collections_app.models import Collection
 from collections_app.services import actions, delivery, receipts
-from collections_app.services.packaging import folder_name
 from core import access
 from core.downloads import attachment
 from core.forms import submit
@@ -60,7 +59,6 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         "can_cancel": "cancel" in actions.available(collection, user),
         "is_recipient": collection.is_recipient(user),
         "can_download": collection.is_recipient(user) and not collection.purged_at,
-        "folder": folder_name(collection),
         "sign_off_note": custody.sign_off_note(collection),
         "custody": custody.of(collection, newest=NEWEST_EVENTS),
     }

@@ -14,7 +14,7 @@ from collections_app.models import Collection, Endpoint, Page, State
 from collections_app.package.errors import Damaged
 from collections_app.reader import Pin, Selection
 from collections_app.reporting import notices, rows, timeline, types
-from core import access, live
+from core import access
 from core.errors import Forbidden, Invalid, NotFound
 from core.models import Actor, Organization, User
 from reports import formats, sources
@@ -155,7 +155,6 @@ class Evidence(sources.Source):
             rows=report.rows,
             sha256=report.sha256,
         )
-        live.publish(collection)
 
 
 def _open_to(user: User) -> QuerySet[Collection]:

@@ -8,10 +8,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from collections_app import completeness, gaps, kinds
-from collections_app.models import Collection, State
+from collections_app.models import Collection
 from collections_app.services import enclosures, outcomes, rounds
 from collections_app.times import rfc3339
-from core import access, live, states, work
+from core import access, states, work
 from core.errors import Forbidden, Invalid, WrongState
 from core.models import Actor, User
 from core.roles import STAFF, SYSTEM
@@ -153,7 +153,7 @@ ACTIONS: dict[str, Callable[..., Collection]] = {
 def available(collection: Collection, user: User) -> list[str]:
     """The keys of ACTIONS that this user's role can take now."""
     names = [name.replace("_", "-") for name in states.allowed(collection, user)]
-    if user.is_staff and _packaging_failed(collection):
+    if user.is_staff and _is_stuck(collection):
         names += ["repackage", "archive"]
     return [name for name in ACTIONS if name in names]
 
@@ -175,17 +175,15 @@ def _go_on(
     return collection
 
 
-def _packaging_failed(collection: Collection) -> bool:
-    stuck = collection.state == State.SIGNED_OFF and bool(collection.error_message)
-    return stuck and not collection.archived_at
+def _is_stuck(collection: Collection) -> bool:
+    return collection.packaging_failed and not collection.archived_at
 
 
 def _unpackaged(collection: Collection, actor: Actor, verb: str) -> Collection:
     collection = access.lock(collection, actor)
     access.require(actor, STAFF, f"{verb} a collection")
-    if not _packaging_failed(collection):
+    if not _is_stuck(collection):
         raise WrongState(f"You can {verb} only a signed-off collection whose packaging failed.")
-    live.publish(collection)
     return collection
 
 

@@ -151,7 +151,6 @@ def _follow(collection: Collection, connection: Connection, actor: Actor) -> Non
     """Record the change of credentials, and stop the old ones from being used at once."""
     usable = connection.has_secrets
     collection.record("credentials_replaced" if usable else "credentials_revoked", actor=actor)
-    live.publish(collection)
     if kind := RUNNING.get(State(collection.state)):
         if usable and collection.settings == connection.settings:
             work.cancel(collection.pk, kind)

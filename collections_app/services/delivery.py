@@ -4,8 +4,7 @@ from django.db import transaction
 from django.urls import reverse
 
 from collections_app.models import Collection, State
-from collections_app.services.packaging import folder_name
-from core import access, downloads, live
+from core import access, downloads
 from core.errors import Forbidden, WrongState
 from core.models import Actor
 from core.storage import Stored
@@ -21,10 +20,9 @@ def download(collection: Collection, *, actor: Actor) -> str:
     if not collection.is_recipient(actor):
         raise Forbidden("This collection names its recipients, and you are not one of them.")
     collection.record("package_downloaded", actor=actor, sha256=collection.package_sha256)
-    live.publish(collection)
     package = Stored(
         collection.package_file, collection.package_size or 0, collection.package_sha256
     )
-    filename = f"{folder_name(collection)}.zip"
+    filename = f"{collection.package_name}.zip"
     again = reverse("collection-download", args=[collection.pk])
     return downloads.link(package, filename=filename, content_type="application/zip", again=again)

@@ -1,25 +1,27 @@
 """Holding what is stored to what was signed."""
 
 import hashlib
+from collections.abc import Iterator
 
 from django.db import transaction
 
 from collections_app import kinds, reader
-from collections_app.models import Collection
+from collections_app.models import Collection, Endpoint
 from collections_app.package import ledger
 from collections_app.package.chain import verify_chain
 from collections_app.package.errors import Damaged
 from collections_app.services import outcomes
-from collections_app.services.packaging import SECONDS_A_PAGE, chain_of
-from core import access, keys, live, storage, work
+from core import access, keys, storage, work
 from core.models import Actor
 from core.roles import STAFF, SYSTEM
+
+SECONDS_A_PAGE = 600
 
 
 def chain_fault(collection: Collection) -> str:
     """What is wrong with the chain of custody, if anything. It reads no file."""
     try:
-        verify_chain(chain_of(collection), keys.current().public)
+        verify_chain(collection.chain(), keys.current().public)
     except Damaged as damage:
         return str(damage)
     return ""
@@ -33,7 +35,6 @@ def request_check(collection: Collection, *, actor: Actor) -> Collection:
     collection.check_kept()
     collection.record("integrity_check_requested", actor=actor)
     work.add(kinds.INSPECT, collection.pk)
-    live.publish(collection)
     return collection
 
 
@@ -53,32 +54,46 @@ def conclude(lease: work.Lease, fault: str) -> None:
     lease.finish()
     details = {"fault": fault} if fault else {}
     collection.record("integrity_checked", actor=SYSTEM, intact=not fault, **details)
-    live.publish(collection)
 
 
 def _check_files(collection: Collection, lease: work.Lease) -> None:
-    endpoints = collection.current_endpoints  # before the chain, which then covers them
-    chain = chain_of(collection)
-    verify_chain(chain, keys.current().public)
-    signed = {link.event["type"]: link.event["details"] for link in chain}
-    digests = {
-        (details["round"], details["endpoint"]): details["digest"]
-        for link in chain
-        if link.event["type"] == "endpoint_finished" and (details := link.event["details"])
-    }
+    endpoints = list(collection.endpoints.all())  # before the chain, which then covers them
+    verify_chain(chain := collection.chain(), keys.current().public)
+    events = [link.event for link in chain]
+    finished = [event["details"] for event in events if event["type"] == "endpoint_finished"]
+    digests = {(one["round"], one["endpoint"]): one["digest"] for one in finished}
     for endpoint in endpoints:
+        try:
+            _check_pages(endpoint, digests.get((endpoint.round, endpoint.name)), lease)
+        except Damaged as damage:
+            if endpoint.round == collection.round:
+                raise
+            raise Damaged(f"In round {endpoint.round}, which was rejected: {damage}") from None
+    if collection.package_file:
+        latest = {event["type"]: event["details"] for event in events}
+        _check_package(collection, latest.get("collection_delivered", {}).get("sha256"), lease)
+
+
+def _check_pages(endpoint: Endpoint, signed: str | None, lease: work.Lease) -> None:
+    def read() -> Iterator[ledger.PageRecord]:
         for page in endpoint.evidence.iterator():
             lease.keep_going(SECONDS_A_PAGE)
             reader.body_of(page)
-        digest = ledger.digest(page.record for page in endpoint.evidence.iterator())
-        if endpoint.is_finished and digest != digests.get((endpoint.round, endpoint.name)):
-            raise Damaged(f"The pages of {endpoint} are not those in the chain of custody.")
-    if collection.package_file:
-        lease.extend(SECONDS_A_PAGE + (collection.package_size or 0) / 1e6)
-        try:
-            with storage.open_file(collection.package_file) as file:
-                found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        except FileNotFoundError:
-            raise Damaged("The package is missing from storage.") from None
-        if found != signed.get("collection_delivered", {}).get("sha256"):
-            raise Damaged("The package has changed since it was delivered.")
+            yield page.record
+
+    if ledger.digest(read()) == signed or not endpoint.is_finished:
+        return
+    # One that was resumed meanwhile rightly has pages that are not signed yet.
+    if Endpoint.objects.filter(pk=endpoint.pk, finished_at=endpoint.finished_at).exists():
+        raise Damaged(f"The pages of {endpoint} are not those in the chain of custody.")
+
+
+def _check_package(collection: Collection, signed: str | None, lease: work.Lease) -> None:
+    lease.extend(SECONDS_A_PAGE + (collection.package_size or 0) / 1e6)
+    try:
+        with storage.open_file(collection.package_file) as file:
+            found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    except FileNotFoundError:
+        raise Damaged("The package is missing from storage.") from None
+    if found != signed:
+        raise Damaged("The package has changed since it was delivered.")

@@ -14,27 +14,14 @@ from django.utils.text import slugify
 from collections_app.models import Collection
 from collections_app.package import writer
 from collections_app.package.chain import Link
-from collections_app.package.errors import Damaged, parse
+from collections_app.package.errors import Damaged
 from collections_app.services import enclosures, outcomes, sweeping, timestamping
-from core import events, keys, live, states, storage, work
+from core import events, keys, states, storage, work
 from core.roles import SYSTEM
 from core.signing import fingerprint
 from reports.models import Report
 
 SECONDS_A_PAGE = 600
-
-
-def folder_name(collection: Collection) -> str:
-    words = slugify(collection.name)[:60].strip("-_") or "collection"
-    return f"{words}-{collection.pk.hex[:8]}"
-
-
-def chain_of(collection: Collection) -> list[Link]:
-    chain = [event.link for event in collection.custody.all()]
-    first = parse(chain[0].body, dict[str, object], "Custody event 1") if chain else None
-    if first and first.get("collection") != str(collection.pk):
-        raise Damaged("The chain of custody is that of another collection.")
-    return chain
 
 
 def build(lease: work.Lease) -> None:
@@ -47,11 +34,11 @@ def build(lease: work.Lease) -> None:
     key, sealed_at = fingerprint(signer.public_key()), timezone.now()
     sweeping.schedule(collection)
     try:
-        chain = chain_of(collection)
+        chain = collection.chain()
         with storage.create(f"{collection.folder}/package", ".zip") as file:
             writer.write_package(
                 file,
-                folder=folder_name(collection),
+                folder=collection.package_name,
                 info=_info(collection),
                 pages=_pages(collection, lease),
                 chain=chain,
@@ -82,7 +69,6 @@ def give_up(lease: work.Lease, reason: str) -> None:
     collection.save()
     collection.record("packaging_failed", actor=SYSTEM, message=reason)
     events.emit("collection.packaging_failed", collection, actor=SYSTEM)
-    live.publish(collection)
 
 
 def _info(collection: Collection) -> dict[str, str]:
@@ -113,7 +99,7 @@ def _open(name: str, path: str) -> BinaryIO:
 def _documents(
     collection: Collection, chain: list[Link], included: list[Report], key: str, sealed_at: datetime
 ) -> Iterator[writer.Document]:
-    from collections_app import summary  # The typesetter loads on first use.
+    from collections_app.display import summary  # The typesetter loads on first use.
 
     reports = {_path(number, report): report for number, report in enumerate(included, 1)}
     custody = collection.custody.all()[: len(chain)]

@@ -5,8 +5,7 @@ from django.db import transaction
 from collections_app.models import Collection, State
 from collections_app.package import receipts
 from collections_app.services import integrity
-from collections_app.services.packaging import folder_name
-from core import access, keys, live
+from core import access, keys
 from core.errors import WrongState
 from core.models import Actor
 from core.signing import fingerprint
@@ -23,12 +22,11 @@ def issue(collection: Collection, *, actor: Actor) -> tuple[str, bytes]:
         if fault := integrity.chain_fault(collection):
             raise WrongState(f"No receipt can be signed for a broken chain of custody. {fault}")
         collection.record("receipt_issued", actor=actor)
-        live.publish(collection)
         events = list(collection.custody.all())
 
     # From the signed chain, and not from the row, which anyone in the database could change.
     delivery = next(one.event for one in events if one.event["to_state"] == State.DELIVERED)
-    signer, name = keys.current().signer, folder_name(collection)
+    signer, name = keys.current().signer, collection.package_name
     pdf = display.pdf(events, delivery=delivery, name=name, key=fingerprint(signer.public_key()))
     return f"{name}-receipt.zip", receipts.write(
         [event.link for event in events],

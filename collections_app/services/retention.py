@@ -14,7 +14,7 @@ from collections_app import kinds
 from collections_app.models import Collection, Connection, Page, Slice, State
 from collections_app.models.collection import ENDED, NOT_STARTED
 from collections_app.services import actions, connections, outcomes
-from core import access, audit, events, live, storage, work
+from core import access, audit, events, storage, work
 from core.errors import Invalid, WrongState
 from core.models import Actor
 from core.roles import ADMINS, STAFF, SYSTEM
@@ -67,7 +67,6 @@ def purge(collection: Collection, *, actor: Actor, note: str = "") -> Collection
     work.cancel(collection.pk, kinds.INSPECT)
     work.add(kinds.PURGE, collection.pk)
     events.emit("collection.purged", collection, actor=actor)
-    live.publish(collection)
     return collection
 
 
@@ -165,4 +164,3 @@ def _record(collection: Collection, type: str, actor: Actor, reason: str) -> Non
     collection.save()
     collection.record(type, actor=actor)
     audit.record(collection, type, actor=actor, details={"note": reason})
-    live.publish(collection)

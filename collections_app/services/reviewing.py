@@ -9,7 +9,7 @@ from collections_app import reader
 from collections_app.models import Collection, Endpoint, Note
 from collections_app.reader.search import Place
 from collections_app.services import actions
-from core import access, live
+from core import access
 from core.errors import Invalid
 from core.models import User
 from core.roles import STAFF
@@ -47,4 +47,3 @@ def _record_view(endpoint: Endpoint, actor: User) -> None:
         if (view.event["actor"], view.event["details"]) == (str(actor), details):
             return
     collection.record("evidence_viewed", actor=actor, **details)
-    live.publish(collection)

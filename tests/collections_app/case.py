@@ -30,6 +30,7 @@ SIGNINS = {
 }
 USERS = {"name": "users", "path": "/users", "records": "/items", "pagination": CURSOR}
 DENIED = Reply({"error": "Insufficient privileges"}, 403)
+EVERY_ID = [f"s{n}" for n in range(49)]  # of the sign-ins
 SETTLED = ("completed", "partial", "error", "delivered", "cancelled")
 
 

@@ -12,6 +12,7 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 from django.test import Client
 
+from collections_app import kinds, reader
 from collections_app.models import CustodyEvent, Page
 from collections_app.services import actions, integrity
 from core import storage
@@ -146,6 +147,37 @@ def test_evidence_that_differs_from_the_chain_is_not_delivered(case, harm):
     assert case.settle(collection).state == "delivered"
     integrity.request_check(collection, actor=case.cast.analyst)
     drain()
+    assert collection.custody.last().event["details"] == {"intact": True}
+
+
+def test_a_check_of_every_file_covers_a_rejected_round(case):
+    collection = case.reach("reviewing")
+    actions.reject(collection, actor=case.cast.analyst, note="Wrong tenant.")
+    path_of(Page.objects.get(endpoint__name="users")).unlink()
+
+    integrity.request_check(collection, actor=case.cast.analyst)
+    drain()
+
+    assert collection.custody.last().event["details"]["fault"] == (
+        "In round 1, which was rejected: data/evidence/users/000001-00000001.json "
+        "is missing from storage."
+    )
+
+
+def test_pages_that_arrive_during_a_check_are_no_damage(case, monkeypatch):
+    collection, body_of = case.reach("partial"), reader.body_of
+
+    def resume_meanwhile(page):
+        monkeypatch.setattr(reader, "body_of", body_of)
+        actions.resume(collection, actor=case.cast.analyst)
+        drain(kinds.FETCH)
+        return body_of(page)
+
+    monkeypatch.setattr(reader, "body_of", resume_meanwhile)
+    integrity.request_check(collection, actor=case.cast.analyst)
+    drain(kinds.INSPECT)
+
+    assert endpoint_of(collection, "users").pages == 1
     assert collection.custody.last().event["details"] == {"intact": True}
 
 

@@ -8,7 +8,8 @@ from django.utils import timezone
 from collections_app import gaps
 from collections_app.services import actions, connections, requesting
 from core.errors import WrongState
-from tests.collections_app.case import DENIED, SIGNINS, SINCE, TOKEN, UNTIL, USERS, endpoint_of
+from tests.collections_app.case import SIGNINS, SINCE, TOKEN, UNTIL, USERS, endpoint_of
+from tests.stand_in import Reply
 
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
 
@@ -20,7 +21,8 @@ def ledger(collection):
 def deny_days(case, *days):
     def signins(request):
         day = datetime.fromisoformat(request.query["since"]).day
-        return DENIED if day in days else case.list_signins(request)
+        denied = Reply({"error": "Insufficient privileges", "request": f"r{day}"}, 403)
+        return denied if day in days else case.list_signins(request)
 
     case.provider.route("/signins", signins)
 

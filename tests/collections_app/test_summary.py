@@ -6,23 +6,18 @@ import zipfile
 
 import pytest
 
-from collections_app import kinds, summary
+from collections_app import kinds
+from collections_app.display import summary
 from collections_app.package.verifier import verify
 from collections_app.services import actions, enclosures
 from core.models import Organization
 from core.roles import SYSTEM
 from reports import services
 from tests.collections_app.case import SIGNINS, USERS, fresh
-from tests.collections_app.test_reports import Exports
 from tests.fleet import at_once, drain
 from tests.reports.desk import downloaded, table
 from tests.reports.formats.files import read_pdf
 from tests.stand_in import Reply
-
-
-@pytest.fixture
-def exports(cast, api):
-    return Exports(cast, api)
 
 
 def act(exports, collection, action, **body):

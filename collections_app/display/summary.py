@@ -10,6 +10,7 @@ from typing import Any
 
 from django.conf import settings
 
+from collections_app.display.scope import GAP_KINDS
 from collections_app.display.wording import counted
 from collections_app.models import Collection, CustodyEvent
 from collections_app.package import bag
@@ -21,12 +22,6 @@ from reports.models import Report
 from reports.params import spell
 
 MOST_ROWS = 400  # in the table of gaps or of custody
-GAP_KINDS = {
-    "failed": "Failed",
-    "retention": "No longer kept",
-    "lag": "Too recent",
-    "not_run": "Not run",
-}
 DERIVED = (
     "These reports are derived from the evidence, for convenience. They are not evidence "
     "themselves: values may be reformatted, and records or fields left out. Where they differ, "
@@ -158,7 +153,7 @@ def _gaps(signed: Signed) -> Iterator[Block]:
     rows = [
         [
             titles[gap["endpoint"]],
-            GAP_KINDS[gap["kind"]],
+            GAP_KINDS[gap["kind"]][1],
             window_in_words(*(gap[end] and _moment(gap[end]) for end in ("since", "until"))),
             plainly(gap["reason"]),
         ]

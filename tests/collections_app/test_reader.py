@@ -1,0 +1,74 @@
+"""Reading and searching stored records."""
+
+import json
+from datetime import timedelta
+from itertools import combinations
+
+import pytest
+
+from collections_app import reader
+from collections_app.connectors.records import records_of
+from collections_app.reader import pages
+from collections_app.reader.text import holds
+from tests.collections_app.case import EVERY_ID, SINCE
+from tests.reports.formats.files import read_jsonl
+
+
+@pytest.mark.parametrize("stretch_rows", [3, 10_000])
+def test_a_search_between_times_reads_only_pages_that_can_match(case, monkeypatch, stretch_rows):
+    monkeypatch.setattr(pages, "STRETCH_ROWS", stretch_rows)
+
+    def with_one_untimed(request):
+        answer = case.list_signins(request)
+        items = [one | {"at": None} if one["id"] == "s2" else one for one in answer["items"]]
+        return answer | {"items": items}
+
+    case.provider.route("/signins", with_one_untimed)
+    endpoint = case.collect().endpoints.get(name="signins")
+    read, body_of = [], pages.body_of
+    monkeypatch.setattr(pages, "body_of", lambda page: read.append(page) or body_of(page))
+
+    last_of_a_page, first_of_the_next = (SINCE + timedelta(hours=n) for n in (33, 34))
+    found = reader.find(endpoint, reader.Selection(last_of_a_page, first_of_the_next))
+
+    assert [json.loads(bytes(hit.record))["id"] for hit in found.hits] == ["s2", "s33", "s34"]
+    assert (len(read), endpoint.pages) == (3, 6)
+
+
+@pytest.mark.parametrize("stretch_rows", [3, 10_000])
+def test_a_large_page_is_read_in_stretches_with_the_same_result(
+    case, exports, monkeypatch, stretch_rows
+):
+    monkeypatch.setattr(pages, "STRETCH_ROWS", stretch_rows)
+    collection = case.collect()
+    endpoint = collection.endpoints.get(name="signins")
+
+    first = reader.find(endpoint, reader.Selection(search="U1"), limit=5)
+    rest = reader.find(endpoint, reader.Selection(search="U1"), start=first.next)
+    lines = read_jsonl(exports.content(collection, format="jsonl"))[:49]
+
+    assert (endpoint.records, endpoint.duplicates) == (49, 1)
+    assert exports.ids(collection, endpoint="signins") == EVERY_ID
+    assert [json.loads(bytes(hit.record))["id"] for hit in first.hits + rest.hits] == EVERY_ID[1::3]
+    assert [line["record"] for line in lines] == case.signins
+    stored = {
+        page.record.path: records_of(endpoint.definition, reader.body_of(page))
+        for page in endpoint.evidence
+    }
+    pointed_at = [stored[line["evidence"]][line["position"] - 1] for line in lines]
+    assert [json.loads(bytes(record)) for record in pointed_at] == case.signins
+
+
+@pytest.mark.parametrize("ensure_ascii", [True, False])
+def test_a_search_finds_what_a_person_reads_however_it_is_written(ensure_ascii):
+    words = ['say "Hi"', "C:\\Users\\u00e9", "a/b", "ZOË", "Straße", "東京", "😀", "ПРИВЕТ", "1\t2"]
+    for present in combinations(words, 2):
+        text = json.dumps(present, ensure_ascii=ensure_ascii, indent=1).replace("/", "\\/").encode()
+
+        assert tuple(word for word in words if holds(text, word.casefold())) == present
+        assert not holds(text, "é")
+
+
+def test_a_page_that_is_not_unicode_can_be_searched():
+    assert holds(b'["\\ud800 \xff Zo\\u00eb"]', "zoë")
+    assert holds(b'["\\\xff \\u0041 Ada"]', "ada")

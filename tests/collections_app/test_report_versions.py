@@ -1,0 +1,75 @@
+"""Which evidence a report reads, and what it says of the rest."""
+
+from collections_app.models import Page
+from collections_app.services import actions
+from core import storage
+from tests.collections_app.case import DENIED, EVERY_ID
+from tests.fleet import drain
+from tests.reports.desk import table
+from tests.reports.formats.files import read_pdf
+
+
+def fail_second_day(case):
+    """Its first day and one page of the second are stored, and they share a record."""
+
+    def answer(request):
+        late = request.query["since"].startswith("2026-01-02") and "after" in request.query
+        return DENIED if late else case.list_signins(request)
+
+    case.provider.route("/signins", answer)
+
+
+def test_gaps_are_stated_in_the_report_and_its_file(case, exports):
+    fail_second_day(case)
+    collection = case.collect()
+
+    report = exports.made(collection, endpoint="signins", format="pdf", since="2025-12-01T00:00Z")
+
+    gap, window = report["notices"]
+    assert gap.startswith("Gap in Sign-ins, from 2026-01-02 00:00:00 UTC to 2026-01-03 00:00:00")
+    assert "Insufficient privileges" in gap
+    assert window.startswith("Sign-ins was collected only from 2026-01-01 00:00:00 UTC")
+    assert "Gap in Sign-ins" in read_pdf(exports.file(report["id"]))
+    assert exports.made(collection, endpoint="users")["notices"] == []
+
+
+def test_a_report_reads_the_pages_that_it_pinned(case, cast, exports):
+    fail_second_day(case)
+    collection = case.collect()
+    early = exports.on(collection, endpoint="signins").json()["id"]
+    case.provider.route("/signins", case.list_signins)
+
+    actions.resume(collection, actor=cast.analyst)
+    drain("collections.fetch")  # and not yet counted
+    uncounted = exports.made(collection, endpoint="signins")
+
+    assert [row[0] for row in table(exports.file(early))[1:]] == EVERY_ID[:34]
+    assert [row[0] for row in table(exports.file(uncounted["id"]))[1:]] == EVERY_ID
+    assert "has not been collected to its end" in uncounted["notices"][0]
+    drain()
+    assert exports.on(collection, endpoint="signins").status_code == 201
+    assert exports.on(collection, endpoint="signins").status_code == 200
+
+
+def test_pinned_pages_that_are_superseded_fail_the_report(case, exports):
+    collection = case.reach("partial")
+    asked = [
+        exports.on(collection, **params).json()["id"] for params in ({}, {"endpoint": "signins"})
+    ]
+    Page.objects.filter(number=1).update(superseded=True)
+    drain()
+
+    for report in asked:
+        assert "The pages of signins have changed" in exports.get(report)["error_message"]
+
+
+def test_changed_evidence_fails_the_report(case, exports):
+    collection = case.collect()
+    page = Page.objects.get(endpoint__name="users")
+    body = storage.read(page.file).replace(b"Ada", b"Eve")
+    Page.objects.filter(pk=page.pk).update(file=storage.put("changed", ".json", body).name)
+
+    report = exports.made(collection, endpoint="users")
+
+    assert report["status"] == "FAIL"
+    assert "data/evidence/users/000001-00000001.json has changed" in report["error_message"]

@@ -18,7 +18,7 @@ CREDENTIALS = Trouble(
     "Check that each value was copied whole and has not expired, then enter them again.",
 )
 PERMISSION = Trouble(
-    "The provider does not let these credentials read it.",
+    "The provider denies these credentials access.",
     "Grant the permissions that the set-up steps list, then test the credentials.",
 )
 ABSENT = Trouble(

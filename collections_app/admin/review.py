@@ -77,7 +77,9 @@ class ReviewPages(Admin[Collection]):
             try:
                 context |= _screenful(request, form)
             except Damaged as damage:
-                context["damage"] = damage
+                context["fault"] = f"The evidence is damaged. {damage}"
+            except RecursionError:  # a view starts deeper in the stack than a fetch does
+                context["fault"] = "A record is nested too deeply to show. Export the records."
         return self.tab(request, "records", collection, context)
 
 

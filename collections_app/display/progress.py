@@ -108,7 +108,7 @@ def _last_time_on(page: Page) -> datetime | None:
     try:
         (last,) = reader.stretches_of(page, page.records - 1)
         return last.timed()[0][-1]
-    except Damaged:  # an integrity check says so; an estimate need not
+    except (Damaged, RecursionError):  # an estimate need not say so
         return None
 
 

@@ -8,9 +8,12 @@ import pytest
 
 from collections_app import reader
 from collections_app.connectors.records import records_of
+from collections_app.models import Page
 from collections_app.reader import pages
 from collections_app.reader.text import holds
+from core import storage
 from tests.collections_app.case import EVERY_ID, SINCE
+from tests.collections_app.screens.gallery import ADMIN
 from tests.reports.formats.files import read_jsonl
 
 
@@ -72,3 +75,14 @@ def test_a_search_finds_what_a_person_reads_however_it_is_written(ensure_ascii):
 def test_a_page_that_is_not_unicode_can_be_searched():
     assert holds(b'["\\ud800 \xff Zo\\u00eb"]', "zoë")
     assert holds(b'["\\\xff \\u0041 Ada"]', "ada")
+
+
+def test_a_record_too_deep_for_the_admin_gets_a_message(case, cast, signed_in):
+    collection = case.collect(endpoints=["users"])
+    # How deep a fetch and a view can read depends on the Python, so this is past both.
+    file = storage.put("deep", ".json", b'{"items":[%b]}' % (b"[" * 100_000 + b"]" * 100_000))
+    Page.objects.update(file=file.name, sha256=file.sha256)
+
+    answer = signed_in(cast.analyst).get(f"{ADMIN}/collection/{collection.pk}/records/")
+
+    assert "A record is nested too deeply to show" in answer.text

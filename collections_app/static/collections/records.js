@@ -17,7 +17,7 @@
     const response = await fetch(onward.href, { redirect: "error", headers: { "X-Live": "1" } });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const [found, next] = [page.getElementById("rows"), page.getElementById("onward")];
-    if (!found) throw new Error(page.getElementById("damage")?.textContent ?? "");
+    if (!found) throw new Error(page.getElementById("fault")?.textContent ?? "");
     rows.append(...found.children);
     rows.dispatchEvent(new Event("bailee:added", { bubbles: true }));
     if (next.hidden && document.activeElement === onward) rows.closest("[tabindex]").focus({ preventScroll: true });

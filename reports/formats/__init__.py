@@ -10,7 +10,6 @@
        render_records(format, columns, records, page=3)    # JSON objects, as msgspec.Raw or bytes
        render_runs(format, columns, runs, page=3)          # the same, in several of `Run`
        render_values(format, columns, tables)              # values, column by column
-       render_tuples(format, columns, names, rows, page=3) # from cursor.fetchmany()
 
    Bad rows raise `core.errors.Invalid` under the field "chunk", and input past `limits` raises
    `TooLarge`. `check_totals(format, rows=…, columns=…)` refuses a report that has grown too large
@@ -34,7 +33,6 @@ from reports.formats.engine import (
     render_chunk,
     render_records,
     render_runs,
-    render_tuples,
     render_values,
 )
 from reports.formats.parts import Part, StoredPart, Summary
@@ -59,7 +57,6 @@ __all__ = [
     "render_chunk",
     "render_records",
     "render_runs",
-    "render_tuples",
     "render_values",
     "to_array",
 ]

@@ -34,7 +34,12 @@ def decode(decoder: Callable[[bytes], T], data: bytes) -> T:
     except msgspec.DecodeError:
         if not re.search(rb"\\u[dD][89a-fA-F]", data):
             raise
-    return decoder(ESCAPE.sub(lambda found: b"\\" + found[0] if found[1] else found[0], data))
+    mended, done = io.BytesIO(), 0  # a substitution would take 200 bytes for each escape
+    for half in (found.start() for found in ESCAPE.finditer(data) if found[1]):
+        mended.writelines([memoryview(data)[done:half], b"\\"])
+        done = half
+    mended.write(memoryview(data)[done:])
+    return decoder(mended.getvalue())
 
 
 def split(body: bytes, page: int) -> list[Raw]:

@@ -20,11 +20,10 @@ FORMULA_STARTS = tuple("=+-@\t\r")
 # In JSON, a quote with no backslash before it and one of those after it can only open a text.
 FORMULA = re.compile(rb'"(?=[-=+@]|\\[tr])(?<!\\")')
 EMPTY = msgspec.Raw(b"")
-CONTROL = re.compile(rb"\\(?:u00..|.)")
 CONTROLS = {msgspec.json.encode(chr(code))[1:-1]: bytes([code]) for code in range(32)}
 
 # No UTF-8 text holds these bytes, so they can stand in for others.
-BACKSLASH, COMMA = b"\xfe", b"\xff"
+QUOTES, BACKSLASH, COMMA = b"\xfd", b"\xfe", b"\xff"
 
 encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -42,10 +41,12 @@ def render(batch: Batch) -> Rendered:
 
 
 def _unescaped(data: bytes) -> bytes:
-    if b"\\" not in (quoted := data.replace(b'\\"', b'""')):
-        return quoted
-    data = data.replace(b"\\\\", BACKSLASH).replace(b'\\"', b'""').replace(b"\\n", b"\n")
-    return CONTROL.sub(lambda escape: CONTROLS[escape[0]], data).replace(BACKSLASH, b"\\")
+    """A pass for each kind of escape, since a substitution takes 200 bytes for each match."""
+    data = data.replace(b"\\\\", BACKSLASH).replace(b'\\"', b'""')
+    while (at := data.find(b"\\")) >= 0:
+        escape = data[at : at + (6 if data.startswith(b"u", at + 1) else 2)]
+        data = data.replace(escape, CONTROLS[escape])
+    return data.replace(BACKSLASH, b"\\")
 
 
 def _unbracketed(lines: bytes, rows: int) -> bytes:
@@ -75,10 +76,10 @@ def _rearranged(block: Block, names: list[str]) -> bytes:
         padded = block.data.replace(b"\r\n", b"," * (len(names) - width) + b"\r\n")
         if len(padded) == len(block.data) + block.rows * (len(names) - width):
             return padded  # The length shows that no cell held a line break of its own.
-    pieces = block.data.split(b'"')
+    pieces = block.data.replace(b'""', QUOTES).split(b'"')
     unquoted = b'"'.join(pieces[::2])
     pieces[::2] = unquoted.replace(b",", COMMA).replace(b"\r\n", COMMA).split(b'"')
-    cells = b'"'.join(pieces).split(COMMA)[:-1]
+    cells = b'"'.join(pieces).replace(QUOTES, b'""').split(COMMA)[:-1]
     found = {name: cells[index::width] for index, name in enumerate(block.names)}
     blank = [b""] * block.rows
     rows = zip(*(found.get(name, blank) for name in names), strict=True)

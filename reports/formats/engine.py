@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any, Protocol, cast
 
 from core.errors import TooLarge
-from reports.formats import chunks, jsonl, limits, tuples
+from reports.formats import chunks, jsonl, limits
 from reports.formats.batches import Batch
 from reports.formats.cells import Cells, checked
 from reports.formats.columns import Column
@@ -88,22 +88,6 @@ def render_values(
         for table in tables
     )
     return gathered(map(_format(format).render, batches), columns)
-
-
-def render_tuples(
-    format: str,
-    columns: Sequence[Column],
-    names: Sequence[str],
-    rows: Sequence[Sequence[Any]],
-    *,
-    page: int,
-) -> Part:
-    """Render a cursor's rows, whose fields are `names`.
-
-    Have the driver give JSON values as `msgspec.Raw`, or it rounds the numbers inside them.
-    """
-    records = tuples.to_records(columns, names, rows, page)
-    return render_records(format, columns or list(map(Column, names)), records, page=page)
 
 
 def combine(

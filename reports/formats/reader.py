@@ -22,7 +22,8 @@ from reports.formats.runs import Record, Records, Run, to_array
 
 BATCH_ROWS = 400
 BATCH_CELLS = 20_000
-BATCH_BYTES = limits.MIB
+BATCH_BYTES = limits.MIB // 4  # decoded, nested values take up to thirty times as much
+WHOLE_BYTES = limits.MIB  # a run that is no larger is not worth splitting
 FIRST_ROWS = 16  # enough to learn the fields
 INDEX = re.compile("0|[1-9][0-9]{0,8}")
 UNFIT_FOR_A_STRUCT = re.compile(r'["\\\x00-\x1f]')
@@ -54,7 +55,7 @@ class Reader:
     def read(self, runs: Iterable[Run]) -> Iterator[Batch]:
         for run in runs:
             self.expected = self.rows + run.rows
-            small = 0 < run.rows * len(self.columns) <= BATCH_CELLS and run.size <= BATCH_BYTES
+            small = 0 < run.rows * len(self.columns) <= BATCH_CELLS and run.size <= WHOLE_BYTES
             if small and (fields := self._as_structs(run)):
                 yield self._batch(run, fields)
                 del fields  # before the next are decoded

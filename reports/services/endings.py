@@ -1,16 +1,14 @@
-"""How a report ends, and what is cleared away afterwards."""
-
-from uuid import UUID
+"""How a report ends: it succeeds, fails or times out."""
 
 from django.db import transaction
 from django.db.models.functions import Now
 
-from core import access, audit, events, live, states, storage, sweeping, work
+from core import access, states, storage, work
 from core.errors import Invalid
 from core.models import Actor, Work
 from core.roles import ADMINS, SYSTEM, Role
 from core.text import storable
-from reports.models import Chunk, Report, Status
+from reports.models import Report, Status
 from reports.services import kinds
 
 PRODUCERS = ADMINS | {Role.PRODUCER}
@@ -19,7 +17,7 @@ AT_A_TIME = 200  # for one round of the tick
 
 def subject_of(lease: work.Lease) -> Report:
     reports = Report.objects.select_related("type", "organization")
-    return reports.get(pk=lease.subject.partition(":")[0])
+    return reports.get(pk=lease.whole)
 
 
 @transaction.atomic
@@ -49,9 +47,7 @@ def give_up(lease: work.Lease, reason: str) -> None:
 
 def _end(report: Report, action: str, actor: Actor, **arguments: object) -> None:
     states.apply(report, action, actor=actor, details=None, **arguments)
-    for lane in kinds.lanes_of(report.pk):
-        work.cancel(lane, kinds.RENDER)
-    work.cancel(report.pk, kinds.COMBINE, kinds.TIME_OUT)
+    work.cancel(report.pk, kinds.RENDER, kinds.COMBINE, kinds.TIME_OUT)
     work.add(kinds.CLEAN_UP, report.pk)
 
 
@@ -86,59 +82,3 @@ def _shortfall(report: Report) -> str:
     return (
         f"{named} No total was given, and nothing came after page {report.received.last}.".strip()
     )
-
-
-def expire_old_files() -> None:
-    for report in Report.objects.filter(file_kept=True, expires_at__lte=Now())[:AT_A_TIME]:
-        expire(report)
-
-
-@transaction.atomic
-def expire(report: Report) -> None:
-    """Delete a finished report's file. Its record stays."""
-    report = access.lock(report, SYSTEM)
-    if report.file_kept:
-        report.file_kept = False
-        report.save(update_fields=["file_kept"])
-        audit.record(report, "expire", actor=SYSTEM)
-        work.add(kinds.CLEAN_UP, report.pk)
-        events.emit("report.expired", report, actor=SYSTEM)
-        live.publish(report)
-
-
-@transaction.atomic
-def withdraw(subject: UUID, *, reason: str) -> None:
-    """What these reports are about is gone: stop those that run, and delete every file."""
-    for report in Report.objects.filter(subject=subject).order_by("pk"):
-        if access.lock(report, SYSTEM).status == Status.RUNNING:
-            fail(report, actor=SYSTEM, message=reason)
-        expire(report)
-
-
-def clean_up(lease: work.Lease) -> None:
-    """Goes by the folder and not by rows, since a crash can leave a file that has none."""
-    report = subject_of(lease)
-    for name in storage.walk(report.folder):
-        if not (report.file_kept and name == report.file_path):
-            storage.delete(name)
-        if lease.should_give_way:
-            lease.release()
-            return
-    if not report.file_kept:
-        storage.discard(report.folder)
-    report.chunks.update(file_path="", summary="")
-
-
-def sweep(lease: work.Lease) -> None:
-    """For a file that was written after its report's clean-up, by a process that then died."""
-
-    def named(names: list[str]) -> set[str]:
-        lease.extend(300)
-        ids = {name.split("/")[1] for name in names}
-        files = Report.objects.filter(pk__in=ids, file_kept=True)
-        parts = Chunk.objects.filter(report__in=ids, file_path__in=names)
-        return {
-            name for rows in (files, parts) for name in rows.values_list("file_path", flat=True)
-        }
-
-    sweeping.sweep(lease.subject, named=named, evidence=False)

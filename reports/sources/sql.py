@@ -2,8 +2,9 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from reports import formats
 from reports.models import Report, ReportType
 from reports.sources import dialling
 from reports.sources.base import Parts, Source, Unreadable
+from reports.sources.tuples import to_records
 
 PLACEHOLDER = re.compile(r"%\((\w+)\)s")
 COMMENT_OR_TEXT = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'", re.DOTALL)
@@ -34,7 +36,8 @@ DO $$ DECLARE report refcursor := 'report';
 BEGIN OPEN report NO SCROLL FOR EXECUTE current_setting('bailee.query'); END $$
 """
 SESSION = {"DateStyle": "ISO", "TimeZone": "UTC", "IntervalStyle": "iso_8601"}
-FIRST_ROWS, MOST_ROWS, PAGE_BYTES = 20, 20_000, 4 * formats.limits.MIB
+FIRST_ROWS, FETCH_ROWS, FETCH_BYTES = 20, 2000, formats.limits.MIB
+PAGE_FETCHES, PAGE_BYTES = 25, 4 * FETCH_BYTES
 
 
 def _timestamp(text: str) -> str:
@@ -102,6 +105,7 @@ class Sql(Source):
 class _Query:
     def __init__(self, report: Report, cursor: extensions.cursor) -> None:
         self.report, self.cursor = report, cursor
+        self.names: list[str] = []
         self.deadline = time.monotonic() + report.type.query_seconds
         for (single, array), convert in KEPT_EXACT.items():
             caster = extensions.new_type((single,), "exact", _caster(convert))
@@ -110,17 +114,23 @@ class _Query:
 
     def pages(self) -> Parts:
         self._open()
-        page, size, columns = 1, FIRST_ROWS, self.report.declared_columns
+        pages = formats.grouped(
+            self._fetched(), attrgetter("size"), most=PAGE_FETCHES, weight=PAGE_BYTES
+        )
+        for page, runs in enumerate(pages, 1):
+            columns = self.report.declared_columns or list(map(formats.Column, self.names))
+            yield formats.render_runs(self.report.format, columns, runs, page=page)
+
+    def _fetched(self) -> Iterator[formats.Records]:
+        """The rows so far say how many to fetch next, since each fetch is held whole."""
+        wanted, columns = FIRST_ROWS, self.report.declared_columns
         while True:
-            self._run(f"FETCH {size} FROM report")
-            rows = self.cursor.fetchall()
-            names = [column.name for column in self.cursor.description or ()]
-            part = formats.render_tuples(self.report.format, columns, names, rows, page=page)
-            yield part
-            if len(rows) < size:
+            self._run(f"FETCH {wanted} FROM report")
+            self.names = [column.name for column in self.cursor.description or ()]
+            yield (run := formats.Records(to_records(columns, self.names, self.cursor.fetchall())))
+            if run.rows < wanted:
                 return
-            page += 1
-            size = max(1, min(size * PAGE_BYTES // (part.size + 1), size * 10, MOST_ROWS))
+            wanted = max(1, min(wanted * FETCH_BYTES // run.size, wanted * 10, FETCH_ROWS))
 
     def _open(self) -> None:
         self._run("SELECT to_regclass('core_installation') IS NOT NULL")

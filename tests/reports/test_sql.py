@@ -14,6 +14,7 @@ from core.models import AuditEntry
 from core.work.lease import stopping
 from reports.models import Report, ReportType
 from reports.services import making
+from reports.sources import sql
 from tests.fleet import drain
 from tests.reports.desk import files_of, table
 
@@ -55,7 +56,9 @@ def relay(schema):
 
 
 @pytest.fixture
-def add(desk, relay):
+def add(desk, relay, monkeypatch):
+    monkeypatch.setattr(sql, "PAGE_FETCHES", 1)
+
     def add_type(query, **fields):
         fields = {"connection": f"{relay.url}/ledger", "query": query} | fields
         return desk.add_type(source="sql", **fields)
@@ -79,6 +82,24 @@ def test_each_organisation_gets_its_own_rows_over_several_pages(desk, add):
     assert desk.ask(params={"organization": "globex"}).status_code == 400
     assert desk.put(acme, 1, [], client=desk.admin).status_code == 409
     assert desk.put(acme, 1, []).status_code == 404
+
+
+def test_large_rows_are_fetched_a_few_at_a_time_however_little_of_them_is_kept(
+    desk, add, monkeypatch
+):
+    monkeypatch.setattr(sql, "PAGE_FETCHES", 25)
+    fetched, to_records = [], sql.to_records
+    monkeypatch.setattr(
+        sql, "to_records", lambda *given: fetched.append(len(given[2])) or to_records(*given)
+    )
+    add(
+        "SELECT jsonb_build_object('n', n, 'text', repeat('x', 20000)) AS event "
+        "FROM invoices ORDER BY n",
+        columns=[{"name": "n", "at": "/event/n"}],
+        staff_only=True,
+    )
+    assert table(desk.file(made(desk)))[1:] == [[str(n)] for n in range(1, 1001)]
+    assert max(fetched) * 20_000 < sql.FETCH_BYTES
 
 
 def test_parameters_are_typed_values_and_never_query_text(desk, add):

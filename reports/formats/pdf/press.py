@@ -1,6 +1,5 @@
 """Numbers laid-out pages, has Typst set them a few at a time, and joins the results."""
 
-import io
 import shutil
 import tempfile
 import threading
@@ -8,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import IO, BinaryIO, cast
+from typing import IO
 
 import msgspec
 import typst
@@ -21,7 +20,7 @@ from reports.formats.pdf.pages import FOOTER, MARGIN, NAVY, RULE, TITLE, Page, P
 
 TEMPLATE = Path(__file__).with_name("page.typ").read_bytes()
 RUN_BYTES = 120_000  # of laid-out pages; Typst needs about 150 times that
-GROUP_BYTES = 3_000_000  # of finished runs, joined at a time in memory
+GROUP_RUNS = 100  # joined at a time, since each is an open file
 REMEMBERED_RUNS = 10
 one_at_a_time = threading.Lock()
 
@@ -65,15 +64,16 @@ def _runs(spool: IO[bytes], total: int, title: str, blank: Pages) -> Iterator[li
 
 
 def _join(files: list[IO[bytes]], into: IO[bytes]) -> IO[bytes]:
+    """Closes `files`. qpdf's job streams them, where pikepdf's own API would hold them all."""
+    if len(files) == 1:
+        return files[0]
     import pikepdf  # Slow to load, and a short document is a single run.
 
-    with ExitStack() as stack:
-        whole, *others = (stack.enter_context(pikepdf.open(cast(BinaryIO, f))) for f in files)
-        for other in others:
-            whole.pages.extend(other.pages)
-        if "/Metadata" in whole.Root:
-            del whole.Root.Metadata  # It counts the pages of the first run alone.
-        whole.save(cast(BinaryIO, into))
+    target, first, *others = (f"/dev/fd/{file.fileno()}" for file in [into, *files])
+    # The metadata counts the pages of the first run alone.
+    pikepdf.Job(["qpdf", first, "--remove-metadata", "--pages", ".", *others, "--", target]).run()
+    for file in files:
+        file.close()
     return into
 
 
@@ -113,14 +113,15 @@ def publish(
         spool.seek(0)
         groups: list[IO[bytes]] = []
         runs: list[IO[bytes]] = []
-        done = held = 0
+        done = 0
         for run in _runs(spool, total, title, pages):
-            runs.append(io.BytesIO(data := _typeset(title, size, run)))
-            done, held = done + len(run), held + len(data)
-            progress(done / total)
-            if held > GROUP_BYTES or done == total:
-                groups.append(runs[0] if len(run) == total else _join(runs, scratch()))
-                runs, held = [], 0
-        whole = groups[0] if len(groups) == 1 else _join(groups, scratch())
+            runs.append(file := scratch())
+            file.write(_typeset(title, size, run))
+            file.flush()
+            progress((done := done + len(run)) / total)
+            if len(runs) == GROUP_RUNS or done == total:
+                groups.append(_join(runs, scratch()))
+                runs = []
+        whole = _join(groups, scratch())
         whole.seek(0)
         shutil.copyfileobj(whole, out, limits.MIB)

@@ -217,6 +217,13 @@ def test_a_small_chunk_that_renders_large_is_not_held_in_memory():
     assert most_memory(render) < 30_000_000
 
 
+@pytest.mark.parametrize("text", [r"\"\t", r"\\"], ids=["quotes", "backslashes"])
+def test_text_full_of_escapes_takes_a_few_times_its_size(text):
+    body = rb'{"v": "%b\ud83d"}' % (text.encode() * 100_000)
+
+    assert most_memory(lambda: make("csv", body)) < 12 * len(body)
+
+
 def test_joining_holds_one_pages_summary_at_a_time():
     data, summary = kept(
         render_chunk("csv", [], json.dumps(dict.fromkeys(range(200))).encode(), page=1)

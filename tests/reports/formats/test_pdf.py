@@ -87,8 +87,9 @@ def test_marks_piled_on_one_letter_become_escapes():
 
 def test_many_runs_are_joined_in_order(monkeypatch):
     monkeypatch.setattr(press, "RUN_BYTES", 1)
-    monkeypatch.setattr(press, "GROUP_BYTES", 20_000)
+    monkeypatch.setattr(press, "GROUP_RUNS", 3)
     data = make("pdf", [{"v": f"row{n}"} for n in range(350)])
     assert re.findall(r"row(\d+)", read_pdf(data)) == [str(n) for n in range(350)]
     assert re.findall(r"Page (\d) of 7", read_pdf(data)) == list("1234567")
-    assert pikepdf.open(io.BytesIO(data)).check_pdf_syntax() == []
+    whole = pikepdf.open(io.BytesIO(data))
+    assert (whole.check_pdf_syntax(), whole.docinfo.Title) == ([], "Sign-ins")

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from reports.formats import faults
-from reports.formats.columns import Column
+from reports.formats import Column
+from reports.sources.base import Unreadable
 
 PLAIN = {NoneType, str, int, bool, msgspec.Raw}
 encode = msgspec.json.Encoder(enc_hook=str).encode
@@ -33,14 +33,17 @@ def _exact(value: object) -> object:
 
 
 def to_records(
-    columns: Sequence[Column], names: Sequence[str], rows: Sequence[Sequence[Any]], page: int
+    columns: Sequence[Column], names: Sequence[str], rows: Sequence[Sequence[Any]]
 ) -> list[bytes]:
+    """Have the driver give JSON values as `msgspec.Raw`, or it rounds the numbers inside them."""
     for name, count in Counter(names).items():
         if count > 1:
-            raise faults.invalid("the query gives it twice; rename one with AS", page, column=name)
+            raise Unreadable(f'The query gives the column "{name}" twice. Rename one with AS.')
     for column in columns:
         if column.path and column.path[0] not in names:
-            raise faults.invalid(f'the query gives no "{column.path[0]}"', page, column=column.name)
+            raise Unreadable(
+                f'The query gives no "{column.path[0]}", for the column "{column.name}".'
+            )
     by_column = [
         values if set(map(type, values)) <= PLAIN else map(_exact, values)
         for values in zip(*rows, strict=True)

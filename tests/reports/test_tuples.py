@@ -5,8 +5,9 @@ from uuid import UUID
 import pytest
 from msgspec import Raw
 
-from core.errors import Invalid
-from reports.formats import render_tuples
+from reports.formats import render_records
+from reports.sources import Unreadable
+from reports.sources.tuples import to_records
 from tests.reports.formats.files import join, kept, read_csv, typed
 
 VALUES = [
@@ -28,17 +29,14 @@ VALUES = [
 
 
 def test_database_values_are_written_exactly():
-    part = render_tuples("csv", [], ["v"], [(value,) for value, _ in VALUES], page=1)
+    part = render_records(
+        "csv", [], to_records([], ["v"], [(value,) for value, _ in VALUES]), page=1
+    )
     assert read_csv(join("csv", [kept(part)])) == [["v"], *([text] for _, text in VALUES)]
 
 
-def test_a_query_with_no_rows_still_gives_its_header():
-    part = kept(render_tuples("csv", [], ["a", "b"], [], page=1))
-    assert read_csv(join("csv", [part])) == [["a", "b"]]
-
-
 def test_a_query_must_give_each_column_once():
-    with pytest.raises(Invalid, match='column "id": the query gives it twice'):
-        render_tuples("csv", [], ["id", "id"], [(1, 2)], page=1)
-    with pytest.raises(Invalid, match='the query gives no "total"'):
-        render_tuples("csv", typed(total="integer"), ["sum"], [(1,)], page=1)
+    with pytest.raises(Unreadable, match='gives the column "id" twice'):
+        to_records([], ["id", "id"], [(1, 2)])
+    with pytest.raises(Unreadable, match='gives no "total"'):
+        to_records(typed(total="integer"), ["sum"], [(1,)])

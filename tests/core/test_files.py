@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core import signing
 
 from core import downloads, storage, sweeping
+from workflows.services import files
 
 CONTENT = bytes(range(256)) * 10_000
 
@@ -102,3 +103,12 @@ def test_a_changed_link_is_unknown_and_an_old_one_has_expired(link, client, monk
     monkeypatch.setattr(signing.time, "time", lambda: later)
     expired = client.get(path)
     assert (expired.status_code, 'href="/a/"' in expired.text) == (410, True)
+
+
+def test_an_expired_link_to_a_workflows_file_leads_to_a_fresh_one(cast, signed_in, monkeypatch):
+    file = files.put(actor=cast.analyst, organization=cast.acme, path="a.csv", content=b"a,b")
+    old, client = files.download(file, actor=cast.analyst), signed_in(cast.analyst)
+    later = time.time() + downloads.LINK_SECONDS + 1
+    monkeypatch.setattr(signing.time, "time", lambda: later)
+    fresh = client.get(client.get(old).context["again"])["Location"]
+    assert client.get(fresh).getvalue() == b"a,b"

@@ -13,9 +13,11 @@ def web(host: str, port: int) -> None:
         from django.conf import settings
         from django.db import connection
 
+        from core import memory
         from core.serving import Handler
 
         connection.close()
+        memory.keep_little()
         uvicorn.run(
             Handler(),
             host=host,

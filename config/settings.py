@@ -193,6 +193,7 @@ CONTENT_SECURITY_POLICY = {
         "frame-ancestors": [NONE],
     }
 }
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # the workflow editor posts four for each option
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 FORM_RENDERER = "core.forms.Renderer"

@@ -1,3 +1,4 @@
+import pytest
 from django.contrib import admin
 from django.urls import reverse
 
@@ -48,3 +49,12 @@ def test_the_header_keeps_the_case_of_a_name(cast, signed_in):
     page = signed_in(cast.admin).get(f"/admin/core/user/{cast.customer.pk}/change/").text
     assert f">{cast.customer.email}</a>" in page
     assert cast.customer.email.capitalize() not in page
+
+
+@pytest.mark.parametrize(("fields", "status"), [(9_000, 302), (11_000, 400)])
+def test_a_form_can_have_thousands_of_fields(cast, signed_in, fields, status):
+    body = "name=Initech&slug=initech" + "&row=" * fields
+    answer = signed_in(cast.admin).post(
+        "/admin/core/organization/add/", body, content_type="application/x-www-form-urlencoded"
+    )
+    assert answer.status_code == status

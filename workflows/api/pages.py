@@ -1,5 +1,6 @@
 """Lists whose entries can each be a megabyte, so that a page must end by size as well as number."""
 
+import gc
 from itertools import accumulate
 from typing import Any, ClassVar
 
@@ -37,6 +38,8 @@ class WeighedPages(Pages):
                 self.page_size = max(fitting, 1)
             if fitting < most or most >= asked:
                 break
+        if sum(row["weight"] for row in rows) > LARGEST_PAGE / 8:
+            gc.collect()  # DRF's cycles keep each earlier page until a full collection
         return super().paginate_queryset(queryset, request, view)
 
     def get_page_size(self, request: Request) -> int:

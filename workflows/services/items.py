@@ -64,9 +64,6 @@ class Outcome:
 _decode = msgspec.json.Decoder(Held).decode
 _STATUSES = Status.values
 _STEP = Statement(f"SELECT workflows_step({', '.join(f'${n}' for n in range(1, 17))})")
-_IN_LANE = Statement(
-    "SELECT row_to_json(item)::text FROM workflows_item AS item WHERE worker_id = $1 AND lane = $2"
-)
 # Two, since PostgreSQL would plan a query on an array afresh each time.
 _SUMS, _SUMS_OF_ONE = (
     Statement(
@@ -114,7 +111,15 @@ def step(
 
 
 def in_lane(worker: Worker, lane: int) -> Held | None:
-    return next((_decode(row) for (row,) in _IN_LANE(worker.pk, lane)), None)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """
+            SELECT row_to_json(item)::text FROM workflows_item AS item
+            WHERE worker_id = %s AND lane = %s
+            """,
+            [worker.pk, lane],
+        )
+        return next((_decode(row) for (row,) in cursor.fetchall()), None)
 
 
 def lanes_in_use(worker: Worker, only: UUID | None = None) -> list[int]:
@@ -146,7 +151,7 @@ def begin_again(worker: Worker, item: Held) -> Held:
     """Open the next attempt at an item that has kept its lane."""
     values = {"attempts": F("attempts") + 1, "started_at": Now(), "error": ""}
     amend(worker, item, waiting="", due_at=None, **values)
-    return _decode(_IN_LANE(worker.pk, item.lane)[0][0])
+    return cast(Held, in_lane(worker, item.lane))
 
 
 def amend(worker: Worker, item: Held, **values: Any) -> None:

@@ -72,12 +72,12 @@ class _Source:
                 f"{shown(parts)} has no value: worker {parts[1]} has {self._worker.size:,} items, "
                 f"and none with the key {key}. For all of their results, write .results."
             )
-        key, status = found.key, found.status
+        key, status, result = found
         if status == Status.SKIP:
             raise Skip(f"The item {key} of worker {parts[1]} was skipped.")
         if status != Status.SUCCESS:
             raise Unknown(f"{shown(parts)} has no value: that worker's item {key} is {status}.")
-        return descend(found.result, parts, 3)
+        return descend(result, parts, 3)
 
     @transaction.atomic  # or PostgreSQL would read every result before it sent the first
     def _gather(self, parts: list[str]) -> list[Any]:
@@ -92,11 +92,16 @@ class _Source:
                 raise Unknown(json_values.too_large(shown(parts)))
         return values
 
-    def _find(self, key: str, offset: int) -> Item | None:
+    def _find(self, key: str, offset: int) -> tuple[str, str, Any] | None:
         """No index is on keys, but the two workers usually list theirs alike."""
-        worker, items = self._worker, self._worker.items.only("key", "status", "result")
-        alike = {"position": worker.positions[offset], "key": key} if worker.size > 1 else {}
-        if found := items.filter(**alike).order_by("position").first():
-            return found
-        self._positions = self._positions or dict(items.values_list("key", "position"))
-        return items.get(position=self._positions[key]) if key in self._positions else None
+        if self._worker.size <= 1:
+            return self._at(self._worker.positions.start)
+        if not self._positions:
+            if (found := self._at(self._worker.positions[offset])) and found[0] == key:
+                return found
+            self._positions = dict(self._worker.items.values_list("key", "position"))
+        return self._at(self._positions[key]) if key in self._positions else None
+
+    def _at(self, position: int) -> tuple[str, str, Any] | None:
+        found = Item.objects.filter(run=self._worker.run_id, position=position)
+        return next(iter(found.values_list("key", "status", "result")), None)

@@ -19,6 +19,7 @@ from reports.formats.parts import Block, Rendered, Report, Sink
 FORMULA_STARTS = tuple("=+-@\t\r")
 # In JSON, a quote with no backslash before it and one of those after it can only open a text.
 FORMULA = re.compile(rb'"(?=[-=+@]|\\[tr])(?<!\\")')
+AS_MINUS = bytes.maketrans(b"=+@\\", b"----")
 EMPTY = msgspec.Raw(b"")
 CONTROLS = {msgspec.json.encode(chr(code))[1:-1]: bytes([code]) for code in range(32)}
 
@@ -36,7 +37,9 @@ def render(batch: Batch) -> Rendered:
         [EMPTY if v is None else v for v in values] if NoneType in kinds else values
         for values, kinds in map(flattened, batch.cells, types)
     ]
-    data = FORMULA.sub(b"\"'", _unbracketed(encode_lines(batch.zipped(filled)), batch.rows))
+    data = _unbracketed(encode_lines(batch.zipped(filled)), batch.rows)
+    if data.translate(AS_MINUS).rfind(b'"-') >= 0:  # the quickest sign that there may be a formula
+        data = FORMULA.sub(b"\"'", data)
     return Rendered(_unescaped(data) if b"\\" in data else data, batch.rows)
 
 

@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from itertools import starmap, zip_longest
 from typing import IO, NamedTuple, Protocol, TypedDict
 
-from reports.formats import limits
 from reports.formats.columns import Column
 
 BLOCK_HEAD = struct.Struct("<III")  # bytes, rows, columns
-IN_MEMORY = 8 * limits.MIB  # of a part, which can be many times the size of its page
 
 
 class Summary(TypedDict):
@@ -81,7 +79,8 @@ def gathered(blocks: Iterable[Rendered], columns: Sequence[Column]) -> Part:
     """`columns` can grow as the blocks are rendered."""
     rows, measures = 0, list[list[int]]()
     with ExitStack() as unless_whole:
-        file = unless_whole.enter_context(tempfile.SpooledTemporaryFile(IN_MEMORY))
+        # On disk, since it can be many times the size of its page.
+        file = unless_whole.enter_context(tempfile.TemporaryFile())
         for block in blocks:
             file.write(BLOCK_HEAD.pack(len(block.data), block.rows, len(columns)))
             file.write(block.data)

@@ -69,3 +69,17 @@ def test_fields_that_no_table_can_hold_are_in_jsonl(collected):
 
     assert "ask for JSONL" in made("csv")
     assert list(map(json.loads, made("jsonl").splitlines())) == rows
+
+
+@pytest.mark.parametrize("value", [DIGITS, "[" * 975 + "]" * 975], ids=["long", "deep"])
+def test_a_timeline_keeps_them_too(case, cast, api, value):
+    desk, record = Desk(cast, api), f'{{"v":{value}}}'
+    case.provider.route("/odd", Reply(f"[{record}]".encode()))
+    case.connect({"name": "odd", "path": "/odd", "records": "", "columns": [{"name": "v"}]})
+    params = {"collection": str(case.collect().pk)}
+
+    report = desk.new(desk.analyst, type="collection-timeline", params=params)
+    drain()
+
+    _, line = table(desk.file(report))
+    assert (line[2], line[5]) == (f"v: {value}", record)

@@ -1,10 +1,14 @@
 """Reading and searching stored records."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 from itertools import combinations
+from threading import Barrier, BrokenBarrierError
 
 import pytest
+from django.db import connections
 
 from collections_app import reader
 from collections_app.connectors.records import records_of
@@ -86,3 +90,22 @@ def test_a_record_too_deep_for_the_admin_gets_a_message(case, cast, signed_in):
     answer = signed_in(cast.analyst).get(f"{ADMIN}/collection/{collection.pk}/records/")
 
     assert "A record is nested too deeply to show" in answer.text
+
+
+def test_searches_take_turns_with_large_pages(case, monkeypatch):
+    monkeypatch.setattr(pages, "STRETCH_ROWS", 2)
+    endpoint, split = case.collect().endpoints.get(name="users"), pages.split
+    both_inside = Barrier(2, timeout=0.2)
+
+    def split_once_alone(page):
+        with pytest.raises(BrokenBarrierError):
+            both_inside.wait()
+        return split(page)
+
+    def search(name):
+        with closing(connections["default"]):
+            return len(reader.find(endpoint, reader.Selection(search=name)).hits)
+
+    monkeypatch.setattr(pages, "split", split_once_alone)
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(search, ["Ada", "Bo"])) == [1, 1]

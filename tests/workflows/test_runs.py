@@ -173,6 +173,14 @@ def test_an_approval_is_not_asked_about_a_result_that_is_missing(office):
     assert office.act(run, "approve") == ["error", "error", "error"]
 
 
+def test_redoing_a_worker_that_waits_asks_again(office):
+    run = office.run({}, ASKS)
+    assert office.act(run, "redo", worker=1) == ["in-progress", "success", "in-progress"]
+    (item,) = office.items(run, worker=2)
+    assert (item["waiting"], item["attempts"]) == ("approval", 2)
+    assert [attempt["status"] for attempt in office.history(run, item)] == ["interrupted"]
+
+
 def test_nothing_follows_a_rejection_unless_the_definition_says_so(office):
     run = office.run(ASKS | {"retries": 3}, {})
     assert office.act(run, "reject", note="Too few rows.") == ["error", "error", "to-do"]

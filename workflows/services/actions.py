@@ -139,7 +139,8 @@ def _redo(act: Act) -> None:
     redone = act.run.workers.filter(order__gte=first.order)
     redone.update(is_stale=False)
     for worker in redone:
-        items.interrupt(worker, f"{act.actor} had it redone.")
+        if worker.status == Status.IN_PROGRESS:
+            items.interrupt(worker, f"{act.actor} had it redone.")
         afresh = {"round": F("round") + 1, "state": None, "subject": None, "result": None}
         items.move(worker, worker.items, Status.TO_DO, failures=0, error="", **afresh)
         worker.is_listed &= bool(worker.size) and worker.spec.state_type != "files"

@@ -43,21 +43,21 @@ def _decoder(records: str | None, others: tuple[str, ...]) -> Callable[[Any], An
     return msgspec.json.Decoder(pointers.shape(wanted)).decode
 
 
-def _decode(body: bytes | bytearray, records: str | None, others: tuple[str, ...]) -> Any:
-    if records is not None:
-        _refuse_crowd(body, records)
-    try:
-        return _decoder(records, others)(body)
-    except msgspec.ValidationError:  # JSON, but not of the shape expected
-        return _WHOLE.decode(body)
-
-
-def read(body: bytes, records: str | None, others: tuple[str, ...] = ()) -> Any:
+def read(body: bytes, records: str | None, others: tuple[str, ...] = (), *, new: bool) -> Any:
     """The root to `pick` from. Raises DecodeError if the body is not JSON."""
+
+    def decode(body: bytes | bytearray) -> Any:
+        if new and records is not None:
+            _refuse_crowd(body, records)
+        try:
+            return _decoder(records, others)(body)
+        except msgspec.ValidationError:  # JSON, but not of the shape expected
+            return _WHOLE.decode(body)
+
     if pointers.is_utf8(body):
         with suppress(msgspec.DecodeError):
-            return _decode(body, records, others)
-    return _decode(pointers.mend(body), records, others)
+            return decode(body)
+    return decode(pointers.mend(body))
 
 
 def records_in(root: Any, pointer: str) -> list[Raw] | None:
@@ -113,7 +113,7 @@ class Answer:
         self.cut_short = False
         self._body, self._records_at, self._root = body, path_of(records or ""), None
         try:
-            self._root = read(body, records, (*wanted, *_ALWAYS_WANTED))
+            self._root = read(body, records, (*wanted, *_ALWAYS_WANTED), new=True)
             if records is not None:
                 self.records = records_in(self._root, records)
         except msgspec.ValidationError:

@@ -23,7 +23,8 @@ _canonical = msgspec.json.Encoder(order="sorted", decimal_format="number").encod
 
 def records_of(endpoint: EndpointDefinition, body: bytes) -> list[Raw]:
     """Each record as JSON that msgspec can decode: what is not Unicode is a visible escape."""
-    return answer.records_in(answer.read(body, endpoint.records), endpoint.records) or []
+    root = answer.read(body, endpoint.records, new=False)
+    return answer.records_in(root, endpoint.records) or []
 
 
 def values_of(endpoint: EndpointDefinition, body: bytes, wanted: Sequence[str]) -> list[list[Any]]:

@@ -12,7 +12,8 @@ from collections_app.models import Endpoint, Page, State, Status
 from collections_app.package import ledger
 from collections_app.reader.tally import reads_pages, tally
 from collections_app.services import outcomes
-from core import bulk, live, work
+from core import bulk, work
+from core.nesting import room_to_nest
 from core.roles import SYSTEM
 
 SECONDS_A_PAGE = 300
@@ -44,7 +45,8 @@ def finish(lease: work.Lease) -> None:
         bulk.update(pages, ["earliest", "latest"])
 
     on_page = partial(lease.keep_going, SECONDS_A_PAGE)
-    counted = tally(endpoint, on_page=on_page, on_repeats=on_repeats, on_spans=on_spans)
+    with room_to_nest():
+        counted = tally(endpoint, on_page=on_page, on_repeats=on_repeats, on_spans=on_spans)
     endpoint.duplicates, endpoint.outside_window = counted.duplicates, counted.outside_window
     endpoint.earliest, endpoint.latest = counted.earliest, counted.latest
     endpoint.histogram = counted.histogram.as_json()
@@ -90,5 +92,4 @@ def _close(lease: work.Lease, endpoint: Endpoint, *, error: str) -> None:
             digest=digest,
             **({"error": error} if error else {}),
         )
-        live.publish(collection)
         outcomes.conclude(collection)

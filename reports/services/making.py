@@ -1,7 +1,6 @@
 """What RQ workers do to make a report: render its pages, then join them."""
 
 import json
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -10,6 +9,7 @@ from django.db import transaction
 
 from core import access, storage, work
 from core.errors import Invalid, Refusal
+from core.nesting import room_to_nest
 from core.roles import SYSTEM
 from core.work.lease import stopping
 from reports import formats, sources
@@ -27,7 +27,7 @@ class _ShuttingDown(Exception):
 def render(lease: work.Lease) -> None:
     report = endings.subject_of(lease)
     lease.extend(report.source.patience(report))
-    with _one_attempt(lease), _room_to_nest():
+    with _one_attempt(lease), room_to_nest():
         if report.total_pages:
             _render_lane(report, lease)
         else:
@@ -105,17 +105,6 @@ def _carry_on(lease: work.Lease, seconds: float) -> None:
     if stopping.is_set():
         raise _ShuttingDown
     lease.keep_going(seconds)
-
-
-@contextmanager
-def _room_to_nest() -> Iterator[None]:
-    """A record that was only just shallow enough to be stored is read from a deeper stack here."""
-    usual = sys.getrecursionlimit()
-    sys.setrecursionlimit(usual + 200)
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(usual)
 
 
 @contextmanager

@@ -226,3 +226,11 @@ def test_a_pause_with_an_end_is_resumed_by_the_system(case):
 def test_a_pause_without_an_end_is_left_alone(case):
     assert case.settle(case.reach("paused")).state == "paused"
     assert not Page.objects.exists()
+
+
+def test_a_page_that_is_shallow_enough_to_fetch_can_be_counted(case):
+    value = "[" * 975 + "]" * 975
+    case.provider.route("/deep", Reply(f'[{{"id":1,"v":{value}}},{{"id":1}}]'.encode()))
+    case.connect({"name": "deep", "path": "/deep", "records": "", "key": ["/id"]})
+    (endpoint,) = case.collect().current_endpoints
+    assert (endpoint.error, endpoint.records, endpoint.duplicates) == ("", 1, 1)

@@ -84,6 +84,24 @@ def test_each_run_has_worker_files_of_its_own_whatever_its_name(office, sync):
         assert read(f"workers/{stem}-1.json")["manager"] == name
 
 
+def upgrade():
+    migration = import_module("workflows.migrations.0002_distinct_worker_files").Migration
+    for operation in migration.operations:
+        connection.cursor().execute(operation.sql)
+
+
+def test_a_worker_files_former_name_stays_deleted_after_the_upgrade(office, sync, monkeypatch):
+    with monkeypatch.context() as released:
+        released.setattr(contents, "worker_path", lambda name, order: "workers/y.JSON-1.json")
+        save("managers/y.JSON.json", definition({}))
+        sync()
+    upgrade()
+    (folder.root() / "workers/y.JSON-1.json").unlink()
+    sync()
+    assert os.listdir(folder.root() / "workers") == ["y.JSON.json-1.json"]
+    assert problems() == {}
+
+
 def test_runs_that_shared_a_worker_file_get_their_own_on_upgrade(office, sync, monkeypatch):
     with monkeypatch.context() as released:
         released.setattr(contents, "worker_path", lambda name, order: "workers/y.JSON-1.json")
@@ -92,8 +110,7 @@ def test_runs_that_shared_a_worker_file_get_their_own_on_upgrade(office, sync, m
             sync()
     first = Run.objects.get(file_name="y.JSON.json")
     StateFile.objects.exclude(worker=None).update(run=first, worker=first.workers.get())
-    upgrade = import_module("workflows.migrations.0002_distinct_worker_files").Migration
-    connection.cursor().execute(upgrade.operations[0].sql)
+    upgrade()
     sync()
     for name in ("y.JSON.json", "y.JSON"):
         assert read(read(f"managers/{name}")["workers"][0]["state"]["file"])["manager"] == name

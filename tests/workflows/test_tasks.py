@@ -70,6 +70,24 @@ def test_an_answer_that_is_not_quite_json_or_utf_8_loses_nothing_in_silence(offi
     assert latin["result"] == r"Z\xfcrich"
 
 
+@pytest.mark.parametrize(
+    ("answer", "result"),
+    [
+        (b"12e4567", "12e4567"),
+        (b"Infinity", "Infinity"),
+        (b"9" * 5000, "9" * 5000),
+        (b"[" * 50_000, "[" * 50_000),
+        ('{"city": "Zürich"}'.encode("latin-1"), {"city": r"Z\udcfcrich"}),
+        (rb'{"cut": "\ud83d", "whole": "\ud83d\ude00"}', {"cut": r"\ud83d", "whole": "😀"}),
+    ],
+    ids=range(6),
+)
+def test_an_odd_answer_succeeds_and_an_object_stays_one(office, server, signer, answer, result):
+    server.route("POST /price", answer)
+    (item,) = office.items(office.run(CALLS))
+    assert (item["status"], item["result"]) == ("success", result)
+
+
 def test_202_waits_for_a_callback_and_holds_no_rq_worker(office, server, signer):
     server.route("POST /price", Reply(status=202))
     run = office.run(CALLS | {"retries": 1}, {})

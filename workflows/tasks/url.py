@@ -1,11 +1,14 @@
 """Tasks that an admin has mapped to a URL."""
 
 import json
+import math
+from contextlib import suppress
 from functools import cache
 from http import HTTPStatus
 
 from django.conf import settings
 
+from collections_app.connectors.pointers import mend
 from core.outbound.client import Client
 from core.outbound.errors import OutboundError
 from core.outbound.signatures import signed_headers
@@ -34,18 +37,21 @@ def call(item: RunningItem) -> object:
             total_seconds=seconds,
             max_bytes=json_values.LARGEST,
         ) as answer:
-            text = answer.start(answer.size).decode("utf-8-sig", "backslashreplace")
+            reply = answer.start(answer.size)
     except OutboundError as error:
         raise Fail(str(error)) from None
     item.log(f"The URL answered {answer.status}.")
     if answer.status == HTTPStatus.ACCEPTED:
         raise Wait(Waiting.CALLBACK)
+    text = reply.decode("utf-8-sig", "backslashreplace")
     if not 200 <= answer.status < 300:
         raise Fail(f"The URL answered {answer.status}: {text.strip()[:1000] or 'no reason given'}")
-    try:
-        return json.loads(text)  # which reads NaN, for the result to be refused and not become text
-    except json.JSONDecodeError:
-        return storable(text, limit=len(text)) or None
+    with suppress(ValueError, RecursionError):
+        # This reads NaN, so that an object which holds one is refused and does not become text.
+        value = json.loads(mend(reply).decode())
+        if not isinstance(value, float) or math.isfinite(value):  # or it is a word, as 12e4567 is
+            return value
+    return storable(text, limit=len(text)) or None
 
 
 @cache

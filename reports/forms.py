@@ -43,8 +43,8 @@ class ChoiceForm(FirstStep):
 
 
 def _described(report_type: ReportType) -> str:
-    about = report_type.description and f": {report_type.description}"
-    return format_html('{}<span class="b-quiet">{}</span>', report_type, about)
+    label = '<span><strong>{}</strong> <span class="b-quiet">{}</span></span>'
+    return format_html(label, report_type, report_type.description)
 
 
 class RequestForm(forms.Form):

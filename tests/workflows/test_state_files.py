@@ -98,7 +98,7 @@ def test_a_worker_files_former_name_stays_deleted_after_the_upgrade(office, sync
     upgrade()
     (folder.root() / "workers/y.JSON-1.json").unlink()
     sync()
-    assert os.listdir(folder.root() / "workers") == ["y.JSON.json-1.json"]
+    assert [file.name for file in folder.root().glob("workers/*")] == ["y.JSON.json-1.json"]
     assert problems() == {}
 
 

@@ -8,6 +8,7 @@ supplies only the directory, and each file's own records are held to that.
 import stat
 import struct
 import threading
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -33,7 +34,7 @@ class Archive:
         starts = [*(entry.header_offset for entry in self.entries), directory.start_dir]
         if starts[0] != 0 or max(starts) != directory.start_dir:
             raise Damaged("The ZIP file does not begin and end where its directory says.")
-        self._end_of = dict(zip(self.entries, starts[1:], strict=True))
+        self._starts = starts
 
     def read(self, entry: ZipInfo) -> Iterator[bytes]:
         """The content of `entry` in blocks, never more of it than was declared."""
@@ -70,7 +71,9 @@ class Archive:
             raise _fault(entry, "has a header that differs from the ZIP's directory")
 
         start = entry.header_offset + LOCAL.size + len(rest)
-        slack = self._end_of[entry] - start - entry.compress_size
+        # From the left, so that two entries with one start leave each other no room.
+        following = self._starts[bisect_left(self._starts, entry.header_offset) + 1]
+        slack = following - start - entry.compress_size
         if slack not in (DESCRIPTOR_LENGTHS if flags & SIZES_FOLLOW else (0,)):
             raise _fault(entry, "overlaps another file, or is followed by one that is hidden")
         return start

@@ -16,32 +16,29 @@ class Contents:
 
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
-        self._files: dict[str, ZipInfo] = {}
+        self._files: dict[str, ZipInfo] = {}  # by the ZIP's own names, which are in memory already
         folders: dict[str, ZipInfo] = {}
-        root = _root(archive.entries)
+        self._root = _root(archive.entries)
         for entry in archive.entries:
             name = entry.filename
-            if name.endswith("/"):
-                group, path = folders, name
-            elif name.startswith(root):
-                group, path = self._files, name[len(root) :]
-            else:
+            group = folders if name.endswith("/") else self._files
+            if group is self._files and not name.startswith(self._root):
                 raise Damaged(f"{name} was added outside the package's folder.")
-            if group.setdefault(path, entry) is not entry:
+            if group.setdefault(name, entry) is not entry:
                 raise Damaged(f"{name} is in the ZIP twice.")
         self._check_folders(folders)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._files)
+        return (name.removeprefix(self._root) for name in self._files)
 
     def size(self, path: str) -> int:
         return self.require(path).file_size
 
-    def sha256(self, path: str) -> str:
+    def sha256(self, path: str) -> bytes:
         sha256 = hashlib.sha256()
         for block in self._archive.read(self.require(path)):
             sha256.update(block)
-        return sha256.hexdigest()
+        return sha256.digest()
 
     def whole(self, path: str) -> bytes:
         if self.size(path) > bag.LONGEST:
@@ -60,9 +57,9 @@ class Contents:
             raise Damaged(f"{path} ends in the middle of a line.")
 
     def require(self, path: str) -> ZipInfo:
-        if path not in self._files:
+        if (entry := self._files.get(self._root + path)) is None:
             raise Damaged(f"{path} is missing.")
-        return self._files[path]
+        return entry
 
     def _check_folders(self, folders: dict[str, ZipInfo]) -> None:
         """Zipping the bag again adds an entry for each of its folders, and no other."""

@@ -70,18 +70,19 @@ def verify(
     stamp = None
     if bag.TIMESTAMP in tags or authorities:
         answer = contents.whole(bag.TIMESTAMP)
-        stamp = timestamp.check(answer, contents.sha256(bag.MANIFEST), authorities)
+        stamp = timestamp.check(answer, contents.sha256(bag.MANIFEST).hex(), authorities)
 
     payload = _manifest(contents, bag.MANIFEST, contents.lines(bag.MANIFEST))
     _check_listed((path for path in contents if path.startswith(bag.PAYLOAD)), payload)
     _check_hashes(contents, payload)
 
     verify_chain(_chain(contents), keys)
+    files = len(payload)
     reconciliation = _reconcile(contents, payload)
     return Verified(
         fingerprint=signer,
         trusted=trusted is not None,
-        files=len(payload),
+        files=files,
         pages=sum(tally.pages for tally in reconciliation.tallies.values()),
         records=sum(tally.records for tally in reconciliation.tallies.values()),
         events=sum(1 for _ in contents.lines(bag.CUSTODY)),
@@ -100,16 +101,16 @@ def _keys(contents: Contents) -> dict[str, Ed25519PublicKey]:
     return keys
 
 
-def _manifest(contents: Contents, name: str, lines: Iterable[bytes]) -> dict[str, str]:
+def _manifest(contents: Contents, name: str, lines: Iterable[bytes]) -> dict[str, bytes]:
     """Hashes by path. Every path must be there, so the ZIP's own size bounds this."""
-    hashes: dict[str, str] = {}
+    hashes: dict[str, bytes] = {}
     for number, line in enumerate(lines, 1):
         match = MANIFEST_LINE.fullmatch(line.decode(errors="replace"))
         if not match or not bag.PORTABLE_PATH.fullmatch(match[2]) or match[2] in hashes:
             raise Damaged(f"Line {number} of {name} is malformed or repeats a file.")
         sha256, path = match.groups()
         contents.require(path)
-        hashes[path] = sha256
+        hashes[path] = bytes.fromhex(sha256)
     return hashes
 
 
@@ -119,7 +120,7 @@ def _check_listed(paths: Iterable[str], listed: Collection[str]) -> None:
             raise Damaged(f"{path} was added: no signed manifest lists it.")
 
 
-def _check_hashes(contents: Contents, hashes: Mapping[str, str]) -> None:
+def _check_hashes(contents: Contents, hashes: Mapping[str, bytes]) -> None:
     def changed(paths: list[str]) -> list[str]:
         return [path for path in paths if contents.sha256(path) != hashes[path]]
 
@@ -140,17 +141,17 @@ def _chain(contents: Contents) -> Iterator[Link]:
             raise Damaged(f"Line {number} of {bag.CUSTODY_SIGNATURES} is not Base64.") from None
 
 
-def _reconcile(contents: Contents, payload: Mapping[str, str]) -> Reconciliation:
-    """Hold the evidence to the ledger, and the ledger to the chain."""
+def _reconcile(contents: Contents, payload: dict[str, bytes]) -> Reconciliation:
+    """Hold the evidence to the ledger, and the ledger to the chain. Takes it out of `payload`."""
     reconciliation = Reconciliation(_chain(contents))
-    evidence = {path: sha256 for path, sha256 in payload.items() if path.startswith(bag.EVIDENCE)}
     for number, line in enumerate(contents.lines(bag.LEDGER), 1):
         record = parse(line, PageRecord, f"Line {number} of {bag.LEDGER}")
         reconciliation.add(record, line + b"\n")
         path = record.path
-        if (contents.size(path), evidence.pop(path, None)) != (record.size, record.sha256):
+        size, sha256 = contents.size(path), payload.pop(path, b"").hex()
+        if (size, sha256) != (record.size, record.sha256):
             raise Damaged(f"{path} is not the page that {bag.LEDGER} records.")
-    if evidence:
-        raise Damaged(f"{min(evidence)} was added: {bag.LEDGER} has no request for it.")
-    reconciliation.close(completeness_sha256=payload.get(bag.COMPLETENESS))
+    if added := min((path for path in payload if path.startswith(bag.EVIDENCE)), default=None):
+        raise Damaged(f"{added} was added: {bag.LEDGER} has no request for it.")
+    reconciliation.close(completeness_sha256=payload.get(bag.COMPLETENESS, b"").hex() or None)
     return reconciliation

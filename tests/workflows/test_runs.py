@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -419,3 +421,26 @@ def test_a_page_of_large_entries_ends_early_and_the_next_goes_on(office, monkeyp
     cut = [list(pages(address)) for address in lists]
     assert [list(map(len, found)) for found in cut] == [[12, 1, 1, 1], [1, 2], [1, 1, 1]]
     assert [[entry for page in found for entry in page] for found in cut] == whole
+
+
+def test_a_heavy_history_shows_its_latest_attempts_and_leads_to_the_rest(
+    office, cast, signed_in, monkeypatch
+):
+    run = office.run({"options": {"result": "x" * 6_000}}, params={"text": "x" * 6_000})
+    for _ in range(2):
+        ok(office.post(run, "redo", worker=1))
+        drain()
+    (item,) = office.items(run)
+    whole = office.history(run, item)
+    assert [attempt["number"] for attempt in whole] == [1, 2, 3]
+
+    monkeypatch.setattr("workflows.api.pages.LARGEST_PAGE", 40_000)
+    latest = ok(office.client.get(f"{RUNS}{run}/items/{item['id']}/"))
+    rest = ok(office.client.get(latest["earlier"]))
+    assert (latest["history"], rest["history"], rest["earlier"]) == (whole[1:], whole[:1], None)
+
+    client = signed_in(cast.analyst)
+    first = client.get(f"/admin/workflows/run/{run}/items/{item['id']}/").text
+    second = client.get(re.search('href="(.*)">Earlier attempts', first)[1]).text
+    assert [re.findall(r"Attempt (\d)", page) for page in (first, second)] == [["3", "2"], ["1"]]
+    assert "Earlier attempts" not in second

@@ -12,6 +12,7 @@ from tests.stand_in import Reply, StandIn
 from tests.workflows.office import WORKFLOWS, days, definition, ok
 from workflows.models import File, Run, Secret, Workflow
 from workflows.services import catalogue
+from workflows.templatetags.workflows import as_json
 
 expect.set_options(timeout=60_000)
 FINMARS = Path(__file__).with_name("finmars.json")
@@ -72,6 +73,22 @@ def test_the_editor_keeps_what_was_not_touched_and_placeholders_follow_a_move(of
     asks, price, reports = before["workers"]
     reports["options"]["params"]["n"] = "{workers.1.result.n}"
     assert saved() == before | {"workers": [price | {"order": 1}, asks | {"order": 2}, reports]}
+
+
+def test_the_editor_saves_a_worker_with_hundreds_of_options(office, cast, browse):
+    options = {f"key{number}": number for number in range(300)}
+    workflow = office.add({"name": "Wide", "options": options})
+    page = browse(cast.analyst)
+    page.goto(f"/admin/workflows/workflow/{workflow}/edit/")
+    page.locator("#worker-name").fill("Wider")
+    press(page, "Save as a draft")
+    (worker,) = saved()["workers"]
+    assert (worker["name"], worker["options"]) == ("Wider", options)
+
+
+def test_a_value_is_indented_unless_that_would_swell_the_page():
+    deep = "[" * 190 + ", ".join("0" * 1000) + "]" * 190
+    assert (as_json([1]), as_json(json.loads(deep))) == ("[\n  1\n]", deep)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from rest_framework.request import Request
 
 from collections_app.models import Collection
 from core import access, audit
@@ -17,6 +18,7 @@ from core.models import User
 from reports.models import Report
 from workflows import standing
 from workflows.admin import attention, grids
+from workflows.api.pages import AttemptPages
 from workflows.models import Item, Run, RunStatus, Status, Waiting
 from workflows.services import actions
 from workflows.tasks.payloads import payload_of
@@ -122,7 +124,9 @@ class RunAdmin(Admin[Run]):
         if not (item := run.items.filter(pk=item_id).first()):
             raise NotFound("This run has no such item.")
         payload = partial(payload_of, run, item.worker, item)
-        attempts = item.history.reverse()[:ATTEMPTS_SHOWN]
+        pages = AttemptPages()
+        pages.page_size = ATTEMPTS_SHOWN
+        attempts = pages.paginate_queryset(item.history.all(), Request(request))
         context = {
             "item": item,
             "subject": _subject_of(item, access.user_of(request)),
@@ -131,6 +135,7 @@ class RunAdmin(Admin[Run]):
                 (attempt, attempt.options != item.options and payload(attempt.options))
                 for attempt in attempts
             ],
+            "earlier": pages.get_next_link(),
         }
         return self._render(request, "item", run, context)
 

@@ -9,7 +9,7 @@ from django.db.models.functions import Cast, Coalesce
 from rest_framework.request import Request
 
 from core.api.protocol import Pages
-from workflows.models import Run, Worker
+from workflows.models import Item, Run, Worker
 
 LARGEST_PAGE = 4 << 20  # bytes, roughly
 WORKER_BYTES = 400  # what one adds to its run, besides its name
@@ -65,4 +65,17 @@ class ItemPages(WeighedPages):
         + _bytes("options")
         + Subquery(Run.objects.filter(pk=OuterRef("run")).values(n=_bytes("params")))
         + Subquery(Worker.objects.filter(pk=OuterRef("worker")).values(n=_bytes("spec_json")))
+    )
+
+
+class AttemptPages(WeighedPages):
+    """Of one item, latest first. Each has a payload too."""
+
+    ordering = ("-number",)
+    page_size = Pages.max_page_size
+    page_size_query_param = None
+    _payload = _bytes("run__params") + _bytes("worker__spec_json")
+    weight = sum(
+        map(_bytes, ("result", "options", "error", "traceback", "log")),
+        Subquery(Item.objects.filter(pk=OuterRef("item")).values(n=_payload)),
     )

@@ -14,7 +14,7 @@ from core.api.operations import operation
 from core.api.shapes import Input, Output, OwnedFilters, OwnedOutput
 from core.errors import NotFound
 from workflows import standing
-from workflows.api.pages import ItemPages, RunPages
+from workflows.api.pages import AttemptPages, ItemPages, RunPages
 from workflows.models import Attempt, Item, Run, RunStatus, Status, Worker
 from workflows.services import actions
 from workflows.tasks.payloads import payload_of
@@ -94,10 +94,11 @@ class AttemptSerializer(Output[Attempt]):
 
 
 class ItemWithHistory(ItemSerializer):
-    history = AttemptSerializer(many=True, help_text="The attempts that ended.")
+    history = AttemptSerializer(many=True, help_text="The latest attempts that ended, in order.")
+    earlier = serializers.URLField(allow_null=True, help_text="Leads to those that did not fit.")
 
     class Meta(ItemSerializer.Meta):
-        fields = [*ItemSerializer.Meta.fields, "history"]
+        fields = [*ItemSerializer.Meta.fields, "history", "earlier"]
 
 
 class ItemPage(serializers.Serializer[Any]):
@@ -163,7 +164,10 @@ class Runs(Followable[Run]):
         return pages.get_paginated_response(ItemSerializer(page, many=True).data)
 
     @extend_schema(
-        parameters=[OpenApiParameter("item", UUID, OpenApiParameter.PATH)],
+        parameters=[
+            OpenApiParameter("item", UUID, OpenApiParameter.PATH),
+            OpenApiParameter("cursor", str),
+        ],
         responses=ItemWithHistory,
         operation_id="workflow_runs_item",
     )
@@ -172,4 +176,9 @@ class Runs(Followable[Run]):
         """One item, with the payload, log and outcome of each attempt."""
         if not (found := self.get_object().items.filter(pk=item).first()):
             raise NotFound("This run has no such item.")
-        return Response(ItemWithHistory(found).data)
+        pages = AttemptPages()
+        attempts = pages.paginate_queryset(found.history.all(), request)
+        history = AttemptSerializer(attempts[::-1], many=True).data
+        return Response(
+            {**ItemSerializer(found).data, "history": history, "earlier": pages.get_next_link()}
+        )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 register = template.Library()
 
-LONGEST_INDENTED = 50_000
+LONGEST_INDENTED = 100_000
 _LABELS = dict([*Status.choices, *RunStatus.choices, *Attempt.Ending.choices])
 _SUBJECTS: dict[str, str] = {
     Waiting.COLLECTION: "collections_app_collection",
@@ -45,4 +45,7 @@ def status_badge(status: str) -> str:
 def as_json(value: object) -> str:
     """Indenting a large value that is deeply nested could make it a hundred times as large."""
     compact = json.dumps(value, ensure_ascii=False)
-    return compact if len(compact) > LONGEST_INDENTED else msgspec.json.format(compact, indent=2)
+    if len(compact) > LONGEST_INDENTED:
+        return compact
+    indented = msgspec.json.format(compact, indent=2)
+    return compact if len(indented) > LONGEST_INDENTED else indented

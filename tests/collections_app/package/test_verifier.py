@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from collections_app.package.archive import Archive
 from collections_app.package.errors import Damaged
 from collections_app.package.verifier import verify
 from core.signing import fingerprint, to_pem
@@ -245,6 +246,18 @@ def test_a_file_that_only_a_streaming_reader_would_see_is_refused():
         archive.filelist.pop()
 
     assert "hidden" in refusal(buffer.getvalue())
+
+
+def test_two_entries_cannot_share_one_file():
+    buffer = io.BytesIO(zipped(FILES))
+    with zipfile.ZipFile(buffer, "a") as archive:
+        archive.writestr("last", b"")
+        archive.filelist.append(archive.filelist[0])
+
+    archive = Archive(buffer)
+    for entry in archive.entries[:2]:
+        with pytest.raises(Damaged, match="overlaps"):
+            list(archive.read(entry))
 
 
 def test_another_zip_in_front_is_refused():

@@ -3,6 +3,7 @@ from typing import Any
 
 from csp.constants import UNSAFE_EVAL, UNSAFE_INLINE
 from csp.decorators import csp_update
+from django.contrib.admin.views.autocomplete import AutocompleteJsonView
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.core.paginator import InvalidPage
@@ -18,6 +19,12 @@ from core.errors import Forbidden, NotFound
 _loosened = csp_update({"script-src": [UNSAFE_EVAL], "style-src": [UNSAFE_INLINE]})
 
 
+class _Choices(AutocompleteJsonView):
+    def has_perm(self, request: HttpRequest, obj: Any = None) -> bool:
+        """Django's view crashes on the far side of a relation."""
+        return not self.source_field.auto_created and super().has_perm(request, obj)
+
+
 class Site(UnfoldAdminSite):
     """The admin, with allauth as its only way in."""
 
@@ -29,11 +36,14 @@ class Site(UnfoldAdminSite):
             super().register(model_or_iterable, admin_class, **options)
 
     def get_urls(self) -> list[Any]:
-        unused = {"autocomplete", "password_change_done", "view_on_site"}
+        unused = {"password_change_done", "view_on_site"}
         return [url for url in super().get_urls() if getattr(url, "name", "") not in unused]
 
     def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
         return _loosened(super().admin_view(view, cacheable))
+
+    def autocomplete_view(self, request: HttpRequest) -> Any:
+        return _Choices.as_view(admin_site=self)(request)
 
     def search(self, request: HttpRequest, extra_context: Any = None) -> Any:
         try:

@@ -15,7 +15,8 @@ from collections_app.models import Collection, Endpoint
 from collections_app.services import actions, delivery, enclosures, receipts, requesting
 from core import access
 from core.admin.attention import NeedFilter
-from core.admin.base import OrganizationFilter, bulk, page, url_of
+from core.admin.base import bulk, page, url_of
+from core.admin.choosing import RelatedFilter
 from core.downloads import attachment
 from core.errors import NotFound
 from core.forms import submit
@@ -32,8 +33,8 @@ class CollectionAdmin(ReviewPages):
     list_filter = [
         NeedFilter,
         "state",
-        ("organization", OrganizationFilter),
-        "connection__connector",
+        ("organization", RelatedFilter),
+        ("connection__connector", RelatedFilter),
     ]
     list_select_related = ["organization", "connection__connector"]
     search_fields = ["name", "case_reference", "organization__name", "connection__name"]

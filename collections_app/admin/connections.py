@@ -8,7 +8,8 @@ from collections_app.forms.connections import CredentialsForm, ProviderForm
 from collections_app.models import Connection
 from collections_app.services import connections
 from core import access, audit
-from core.admin.base import Admin, OrganizationFilter, page
+from core.admin.base import Admin, page
+from core.admin.choosing import RelatedFilter
 from core.forms import Confirmation, posted
 from core.roles import STAFF
 from core.templatetags.bailee import badge
@@ -18,7 +19,7 @@ from core.templatetags.bailee import badge
 class ConnectionAdmin(Admin[Connection]):
     adders = STAFF
     list_display = ["name", "organization", "connector", "credentials", "created"]
-    list_filter = ["test_status", ("organization", OrganizationFilter), "connector"]
+    list_filter = ["test_status", ("organization", RelatedFilter), ("connector", RelatedFilter)]
     list_select_related = ["organization", "connector"]
     search_fields = ["name", "organization__name", "connector__title"]
 

@@ -8,7 +8,8 @@ from collections_app.forms.scope import InvitationForm
 from collections_app.models import Invitation
 from collections_app.services import invitations
 from core import audit
-from core.admin.base import Admin, OrganizationFilter, page
+from core.admin.base import Admin, page
+from core.admin.choosing import RelatedFilter
 from core.roles import STAFF
 from core.templatetags.bailee import badge
 
@@ -19,7 +20,7 @@ TITLE = "Invite a customer"
 class InvitationAdmin(Admin[Invitation]):
     adders = STAFF
     list_display = ["name", "customer", "organization", "connector", "answer", "created"]
-    list_filter = ["status", ("organization", OrganizationFilter), "connector"]
+    list_filter = ["status", ("organization", RelatedFilter), ("connector", RelatedFilter)]
     list_select_related = ["organization", "connector", "customer"]
     search_fields = ["name", "case_reference", "customer__email"]
 

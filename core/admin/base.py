@@ -18,7 +18,7 @@ from unfold.admin import ModelAdmin
 from core import access
 from core.errors import Forbidden, NotFound, Refusal
 from core.forms import Confirmation, submit
-from core.models import Entity, Organization
+from core.models import Entity
 from core.templatetags.bailee import when
 
 E = TypeVar("E", bound=Entity)
@@ -75,13 +75,6 @@ def _say(request: HttpRequest, level: int, outcomes: list[str], *, rest: str) ->
         messages.add_message(request, level, outcome)
     if more := len(outcomes[MOST_OUTCOMES:]):
         messages.add_message(request, level, f"{more:,} more: {rest}.")
-
-
-class OrganizationFilter(admin.RelatedFieldListFilter):
-    """Django's own filter would list every organisation's name."""
-
-    def field_choices(self, field: Any, request: HttpRequest, model_admin: Any) -> list[Any]:
-        return list(access.visible(Organization, access.user_of(request)).values_list("pk", "name"))
 
 
 class Admin(ModelAdmin, Generic[E]):

@@ -9,7 +9,8 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from core import access, accounts, audit, tokens
-from core.admin.base import Admin, OrganizationFilter, bulk, page
+from core.admin.base import Admin, bulk, page
+from core.admin.choosing import RelatedFilter, offer
 from core.forms import Confirmation, posted, submit
 from core.models import ApiToken, Organization, User
 from core.roles import ADMINS, STAFF, Role
@@ -75,17 +76,18 @@ class UserForm(forms.Form):
         super().__init__(**options)
         del self.fields[without]
         fields: dict[str, Any] = self.fields
-        fields["organizations"].queryset = access.visible(Organization, actor)
         if actor.role not in ADMINS:
             fields["role"].choices = [(Role.CUSTOMER, Role.CUSTOMER.label)]
             fields["organizations"].required = True
+        organizations = access.visible(Organization, actor)
+        offer(fields["organizations"], organizations, relation=User.organizations.field)
 
 
 @admin.register(User)
 class UserAdmin(Admin[User]):
     adders = STAFF
     list_display = ["email", "name", "role", "is_active", "two_step", "last_sign_in"]
-    list_filter = ["role", "is_active", ("organizations", OrganizationFilter)]
+    list_filter = ["role", "is_active", ("organizations", RelatedFilter)]
     search_fields = ["email", "name"]
     ordering = ["email"]
 
@@ -179,8 +181,8 @@ class TokenAdmin(Admin[ApiToken]):
         actor = access.user_of(request)
         form = AnyonesTokenForm(actor, **posted(request), initial={"user": actor})
         users = User.objects.filter(is_active=True)
-        fields: dict[str, Any] = form.fields
-        fields["user"].queryset = users if actor.role in ADMINS else users.filter(pk=actor.pk)
+        users = users if actor.role in ADMINS else users.filter(pk=actor.pk)
+        offer(form.fields["user"], users, relation=ApiToken.user.field)
         context = {"title": "Make an API token", "button": "Make", "form": form}
         if secret := submit(form, partial(tokens.create, actor=actor)):
             context = {"title": "Your new API token", "secret": secret}

@@ -7,7 +7,8 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 
 from core import access, audit
-from core.admin.base import Admin, OrganizationFilter, Removable, bulk, link_to, page, url_of
+from core.admin.base import Admin, Removable, bulk, link_to, page, url_of
+from core.admin.choosing import RelatedFilter, offer
 from core.forms import posted, submit
 from core.models import Delivery, Organization, Webhook
 from core.roles import ADMINS
@@ -16,7 +17,7 @@ from core.webhooks import services
 
 
 class WebhookForm(forms.Form):
-    organization = forms.ModelChoiceField(Organization.objects.all(), label="Organisation")
+    organization = forms.ModelChoiceField[Organization](None, label="Organisation")
     url = forms.CharField(label="Address", max_length=2000, help_text="It gets a signed POST.")
     events = forms.MultipleChoiceField(
         choices=lambda: [(name, name) for name in ["*", *services.event_choices()]],
@@ -27,6 +28,8 @@ class WebhookForm(forms.Form):
 
     def __init__(self, *, without: str, **options: Any) -> None:
         super().__init__(**options)
+        field = self.fields["organization"]
+        offer(field, Organization.objects.all(), relation=Webhook.organization.field)
         del self.fields[without]
 
 
@@ -35,7 +38,7 @@ class WebhookAdmin(Removable[Webhook]):
     adders, remover = ADMINS, services.remove
     removal = "Its secret and its log go with it, and messages that wait are not sent."
     list_display = ["__str__", "organization", "chosen_events", "is_active", "created"]
-    list_filter = ["is_active", ("organization", OrganizationFilter)]
+    list_filter = ["is_active", ("organization", RelatedFilter)]
     list_select_related = ["organization"]
     search_fields = ["url"]
 

@@ -4,7 +4,8 @@ from django.shortcuts import redirect
 
 from core import access, audit
 from core.admin.attention import NeedFilter
-from core.admin.base import Admin, OrganizationFilter, bulk, page
+from core.admin.base import Admin, bulk, page
+from core.admin.choosing import RelatedFilter
 from core.roles import ADMINS, STAFF
 from core.templatetags.bailee import badge
 from reports import services
@@ -17,7 +18,13 @@ from reports.models import Report, Status
 class ReportAdmin(Admin[Report]):
     adders = STAFF
     list_display = ["title", "organization", "format", "state", "pages", "row_count", "created"]
-    list_filter = [NeedFilter, "status", "type", "format", ("organization", OrganizationFilter)]
+    list_filter = [
+        NeedFilter,
+        "status",
+        ("type", RelatedFilter),
+        "format",
+        ("organization", RelatedFilter),
+    ]
     list_select_related = ["organization"]
     search_fields = ["title", "error_message"]
 

@@ -9,7 +9,8 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import filesizeformat
 
 from core import access, audit
-from core.admin.base import OrganizationFilter, Removable, page
+from core.admin.base import Removable, page
+from core.admin.choosing import RelatedFilter, offer
 from core.forms import posted, submit
 from core.models import Actor, Entity, Organization
 from core.roles import ADMINS, STAFF
@@ -25,7 +26,8 @@ class OwnedForm(forms.Form):
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(**posted(request))
         field: Any = self.fields["organization"]
-        field.queryset = access.visible(Organization, access.user_of(request))
+        organizations = access.visible(Organization, access.user_of(request))
+        offer(field, organizations, relation=File.organization.field)
         if len(field.queryset[:2]) == 1:
             field.empty_label = None
 
@@ -85,7 +87,7 @@ class SecretAdmin(Provision[Secret]):
     adders, remover = STAFF, secrets.delete
     removal = "Tasks that read it will fail."
     list_display = ["name", "organization", "created"]
-    list_filter = [("organization", OrganizationFilter)]
+    list_filter = [("organization", RelatedFilter)]
     list_select_related = ["organization"]
     search_fields = ["name"]
 
@@ -108,7 +110,7 @@ class FileAdmin(Provision[File]):
     adders, remover = STAFF, files.delete
     removal = "Tasks will no longer find it."
     list_display = ["path", "organization", "length", "created"]
-    list_filter = [("organization", OrganizationFilter)]
+    list_filter = [("organization", RelatedFilter)]
     list_select_related = ["organization"]
     search_fields = ["path"]
 

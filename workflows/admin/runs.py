@@ -12,7 +12,8 @@ from rest_framework.request import Request
 from collections_app.models import Collection
 from core import access, audit
 from core.admin.attention import NeedFilter
-from core.admin.base import Admin, OrganizationFilter, bulk, link_to, page, url_of
+from core.admin.base import Admin, bulk, link_to, page, url_of
+from core.admin.choosing import RelatedFilter
 from core.errors import Invalid, NotFound
 from core.models import User
 from reports.models import Report
@@ -54,7 +55,7 @@ class ItemSearch(forms.Form):
 @admin.register(Run)
 class RunAdmin(Admin[Run]):
     list_display = ["name", "organization", "state", "origin", "created"]
-    list_filter = [NeedFilter, "status", ("organization", OrganizationFilter)]
+    list_filter = [NeedFilter, "status", ("organization", RelatedFilter)]
     list_select_related = ["organization", "started_by"]
     search_fields = ["name", "file_name"]
 

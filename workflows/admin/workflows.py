@@ -8,7 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from core import access, audit
-from core.admin.base import Admin, OrganizationFilter, bulk, page, url_of
+from core.admin.base import Admin, bulk, page, url_of
+from core.admin.choosing import RelatedFilter
 from core.errors import Invalid
 from core.forms import posted
 from core.roles import STAFF
@@ -53,7 +54,7 @@ class ParamsForm(forms.Form):
 class WorkflowAdmin(Admin[Workflow]):
     adders = STAFF
     list_display = ["name", "organization", "state", "next_run", "created"]
-    list_filter = ["is_draft", "schedule_on", ("organization", OrganizationFilter)]
+    list_filter = ["is_draft", "schedule_on", ("organization", RelatedFilter)]
     list_select_related = ["organization"]
     search_fields = ["name"]
 

@@ -18,3 +18,15 @@ document.addEventListener("DOMContentLoaded", () => {
   const skip = { href: "#content", className: "b-skip b-link", textContent: "Skip to the content" };
   document.body.prepend(Object.assign(document.createElement("a"), skip));
 });
+
+// The search boxes of Django's admin lose their labels, and their lists hold more than items.
+window.addEventListener("load", () => setTimeout(() => {
+  for (const select of document.querySelectorAll("select.admin-autocomplete")) {
+    const box = select.nextElementSibling;
+    for (const part of box.querySelectorAll("[role=combobox], input")) {
+      part.removeAttribute("aria-labelledby");
+      part.ariaLabel = select.labels[0].textContent;
+    }
+    box.querySelector("ul")?.setAttribute("role", "presentation");
+  }
+}));

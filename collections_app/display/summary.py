@@ -1,4 +1,4 @@
-"""summary.pdf, and the note on included reports: a package as a person reads it.
+"""summary.pdf: a package as a person reads it.
 
 The figures come from completeness.json and the chain of custody, so from what was signed.
 """
@@ -10,11 +10,11 @@ from typing import Any
 
 from django.conf import settings
 
+from collections_app.display.derived import DERIVED
 from collections_app.display.scope import GAP_KINDS
 from collections_app.display.wording import counted
 from collections_app.models import Collection, CustodyEvent
 from collections_app.package import bag
-from collections_app.package.errors import one_line
 from collections_app.times import window_in_words
 from collections_app.trouble import plainly
 from reports.formats.pdf import Block, Code, Facts, Heading, Notice, Paragraph, Table, document
@@ -22,11 +22,6 @@ from reports.models import Report
 from reports.params import spell
 
 MOST_ROWS = 400  # in the table of gaps or of custody
-DERIVED = (
-    "These reports are derived from the evidence, for convenience. They are not evidence "
-    "themselves: values may be reformatted, and records or fields left out. Where they differ, "
-    f"{bag.EVIDENCE} counts."
-)
 
 Signed = Mapping[str, Any]  # completeness.json
 
@@ -53,21 +48,6 @@ def pdf(
         *_verifying(key, sealed_at),
     ]
     return document(f"Collection summary: {signed['scope']['name']}", blocks)
-
-
-def note_on(reports: Mapping[str, Report]) -> bytes:
-    """CSV and JSONL have no place of their own for facts and gaps."""
-    lines = ["DERIVED FILES", "", DERIVED]
-    for path, report in reports.items():
-        facts = [
-            ("Title", report.title),
-            *report.description,
-            ("Rows", f"{report.rows:,}"),
-            *(("Notice", notice) for notice in report.notices),
-        ]
-        lines += ["", bag.PAYLOAD + path]
-        lines += [f"  {label}: {one_line(spell(value))}" for label, value in facts]
-    return "\n".join([*lines, ""]).encode()
 
 
 def _verdict(signed: Signed) -> Block:

@@ -11,6 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.text import slugify
 
+from collections_app.display import derived
 from collections_app.models import Collection
 from collections_app.package import writer
 from collections_app.package.chain import Link
@@ -111,7 +112,7 @@ def _documents(
         ),
     }
     if reports:
-        held["reports/README.txt"] = summary.note_on(reports)
+        held["reports/README.txt"] = derived.note_on(reports)
     for path, content in held.items():
         yield writer.Document(path, partial(BytesIO, content))
     for path, report in reports.items():

@@ -20,6 +20,8 @@ _loosened = csp_update({"script-src": [UNSAFE_EVAL], "style-src": [UNSAFE_INLINE
 
 
 class _Choices(AutocompleteJsonView):
+    source_field: Any
+
     def has_perm(self, request: HttpRequest, obj: Any = None) -> bool:
         """Django's view crashes on the far side of a relation."""
         return not self.source_field.auto_created and super().has_perm(request, obj)

@@ -22,7 +22,7 @@ def _bytes(column: str) -> Coalesce:
 
 
 class WeighedPages(Pages):
-    weight: ClassVar[Expression]
+    weight: ClassVar[Expression | Subquery]
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
         """Weighs ever longer pages, since weighing a row costs about what reading it does."""
@@ -73,7 +73,7 @@ class AttemptPages(WeighedPages):
 
     ordering = ("-number",)
     page_size = Pages.max_page_size
-    page_size_query_param = None
+    page_size_query_param = ""
     _payload = _bytes("run__params") + _bytes("worker__spec_json")
     weight = sum(
         map(_bytes, ("result", "options", "error", "traceback", "log")),

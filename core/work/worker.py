@@ -4,6 +4,7 @@ import time
 
 import redis
 from django.conf import settings
+from django.template import engines
 from rq import Queue, SimpleWorker
 from rq.job import Job
 from rq.serializers import JSONSerializer
@@ -35,5 +36,6 @@ def serve(*, short_only: bool) -> None:
         serializer=JSONSerializer,
     )
     memory.keep_little()
+    engines.all()  # now, or the first email would load them while its job holds a lock
     with presence.announced("short worker" if short_only else "worker"):
         worker.work(logging_level="WARNING", dequeue_strategy=DequeueStrategy.ROUND_ROBIN)

@@ -9,11 +9,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent import futures
+from functools import partial
 from queue import Empty, SimpleQueue
 
 from django.utils import timezone
 
 from collections_app.collector import providers
+from collections_app.collector.crew import Crew
 from collections_app.collector.lane import Got, Lane
 from collections_app.collector.load import Load
 from collections_app.connectors.errors import ProviderError
@@ -53,6 +55,7 @@ class Turn:
         self.to_be_shared = False  # it ended early, for another RQ worker to take some lanes
         self._over = threading.Event()
         self._handover = threading.Lock()
+        self._crew = Crew()
 
     def run(self, *, can_share: Callable[[], bool]) -> float | None:
         """Returns the seconds until the next turn is due, or None if every slice has ended."""
@@ -102,9 +105,7 @@ class Turn:
             lane = min(lanes, key=lambda lane: lane.in_flight)
             if slice := lane.take(now):
                 self._in_flight += 1
-                # A daemon, so that a stalled provider cannot delay a pause or a shutdown. A new
-                # one, since glibc's cache for a lasting thread strands megabytes of freed pages.
-                threading.Thread(target=self._step, args=[lane, slice], daemon=True).start()
+                self._crew.start(partial(self._step, lane, slice))
             else:
                 lanes.remove(lane)
 
@@ -157,6 +158,7 @@ class Turn:
     def _abandon(self) -> None:
         with self._handover:
             self._over.set()
+        self._crew.dismiss()
         while not self._outcomes.empty():
             if isinstance(outcome := self._outcomes.get()[2], Got):
                 _discard(outcome)

@@ -67,6 +67,11 @@ class Call(Spec):
     def uses(self) -> set[str]:
         return templates.names((self.path, self.params, self.body))
 
+    @cached_property
+    def uses_singly(self) -> set[str]:
+        """The names that stand where a list cannot."""
+        return templates.names((self.path, self.params, templates.single_valued(self.body)))
+
 
 class Listing(Call):
     """A request that is answered in pages of records."""

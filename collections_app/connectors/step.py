@@ -53,11 +53,10 @@ class Step:
         parent = self.endpoint.parent
         named_by = parent.named_by if parent and parent.named_by in self.values else None
         calls = (self.endpoint, None if named_by else parent, self.endpoint.job)
-        names = templates.names(
-            [(call.path, call.params, templates.single_valued(call.body)) for call in calls if call]
+        names = {named_by}.union(*(call.uses_singly for call in calls if call))
+        lists = sorted(
+            name for name, value in self.values.items() if isinstance(value, list) and name in names
         )
-        names.update([named_by] if named_by else [])
-        lists = sorted(name for name in names if isinstance(self.values.get(name), list))
         self.variants = math.prod(len(self.values[name]) for name in lists)
         rest = self.at.variant
         for name in lists:

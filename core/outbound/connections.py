@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.util.connection import create_connection
+from urllib3.util.ssl_ import create_urllib3_context
 
 from core.outbound.addresses import Network, may_dial
 from core.outbound.errors import Broken, Refused
@@ -100,8 +101,13 @@ class _PlainPool(urllib3.HTTPConnectionPool):
 class _EncryptedPool(urllib3.HTTPSConnectionPool):
     ConnectionCls = _Encrypted
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        context = create_urllib3_context()
+        context.load_default_certs()  # or each connection would, for 20 ms and a megabyte
+        super().__init__(*args, ssl_context=context, **kwargs)
+
 
 def guarded_pools() -> urllib3.PoolManager:
-    pools = urllib3.PoolManager(num_pools=32, maxsize=32)
+    pools = urllib3.PoolManager(num_pools=32, maxsize=64)
     pools.pool_classes_by_scheme = {"http": _PlainPool, "https": _EncryptedPool}
     return pools

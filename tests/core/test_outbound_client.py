@@ -97,6 +97,16 @@ def test_a_certificate_must_be_trusted_and_name_the_host(tls_api, tmp_path, monk
     assert Client(LOOPBACK).request("GET", tls_api.url).body.read() == b"safe"
 
 
+def test_new_connections_to_one_host_do_not_load_the_authorities_again(
+    tls_api, client, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "server.pem"))
+    tls_api.route("/", Reply(b"safe", headers={"Connection": "close"}))
+    client.request("GET", tls_api.url)
+    (tmp_path / "server.pem").unlink()
+    assert client.request("GET", tls_api.url).body.read() == b"safe"
+
+
 def test_a_redirect_is_handed_back_and_not_followed(api, client):
     api.route("/a", Reply(status=302, headers={"Location": "/b"}))
     assert client.request("GET", f"{api.url}/a").status == 302

@@ -19,6 +19,7 @@ from core import storage
 from core.errors import Gone, NotFound
 from core.object_stores.base import ObjectStore
 
+BLOCK = 1 << 19  # small enough to reuse freed memory: see `core.memory`
 LINK_SECONDS = 300
 SALT = "bailee.download"
 ONE_RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))")
@@ -107,5 +108,5 @@ class _Blocks:
 
     def __iter__(self) -> Iterator[bytes]:
         self.file.seek(self.part.start)
-        for start in self.part[:: storage.BLOCK]:
-            yield self.file.read(min(storage.BLOCK, self.part.stop - start))
+        for start in self.part[::BLOCK]:
+            yield self.file.read(min(BLOCK, self.part.stop - start))

@@ -54,8 +54,9 @@ def read(body: bytes, records: str | None, others: tuple[str, ...] = (), *, new:
         except msgspec.ValidationError:  # JSON, but not of the shape expected
             return _WHOLE.decode(body)
 
-    if pointers.is_utf8(body):
-        with suppress(msgspec.DecodeError):
+    # Of a new page only a few values are read, and `pointers` mends each one as it goes.
+    if (new and len(body) <= pointers.SURELY_MENDABLE) or pointers.is_utf8(body):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
             return decode(body)
     return decode(pointers.mend(body))
 

@@ -15,6 +15,7 @@ from msgspec import Raw
 Path = tuple[str, ...]
 
 MAX_MENDED = 80 << 20
+SURELY_MENDABLE = MAX_MENDED // 7  # a stray byte becomes seven
 
 _LEVEL = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | str | float | bool | None)
 _VALUE = msgspec.json.Decoder(float_hook=Decimal)
@@ -54,7 +55,7 @@ def pick(node: Any, path: Path) -> Any:
     for key in path:
         if isinstance(node, Raw):
             try:
-                node = _LEVEL.decode(node)
+                node = _decoded(_LEVEL, node)
             except msgspec.ValidationError:  # a number out of range
                 return None
         if isinstance(node, msgspec.Struct):
@@ -90,9 +91,18 @@ def plain(node: Any) -> Any:
     if not isinstance(node, Raw):
         return node
     try:
-        return _VALUE.decode(node)
+        return _decoded(_VALUE, node)
     except (msgspec.ValidationError, ArithmeticError):  # a number of thousands of digits
-        return bytes(node).decode()
+        return mend(bytes(node)).decode()
+
+
+def _decoded(decoder: msgspec.json.Decoder[Any], node: Raw) -> Any:
+    try:
+        return decoder.decode(node)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        if is_utf8(bytes(node)):
+            raise
+    return decoder.decode(mend(bytes(node)))
 
 
 def is_utf8(body: bytes) -> bool:

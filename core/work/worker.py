@@ -1,6 +1,8 @@
 """The RQ worker process."""
 
+import os
 import time
+from contextlib import suppress
 
 import redis
 from django.conf import settings
@@ -36,6 +38,10 @@ def serve(*, short_only: bool) -> None:
         serializer=JSONSerializer,
     )
     memory.keep_little()
+    if not short_only:
+        # Or a thread that is woken displaces the one that woke it, only to wait for its GIL.
+        with suppress(AttributeError, OSError):  # only Linux has this policy
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     engines.all()  # now, or the first email would load them while its job holds a lock
     with presence.announced("short worker" if short_only else "worker"):
         worker.work(logging_level="WARNING", dequeue_strategy=DequeueStrategy.ROUND_ROBIN)

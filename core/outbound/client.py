@@ -133,10 +133,13 @@ def _download(answer: urllib3.BaseHTTPResponse, max_bytes: int) -> tuple[BinaryI
     too_big = TooBig(f"The answer is larger than the limit of {limit}.")
     if (answer.length_remaining or 0) > max_bytes:
         raise too_big
+    # urllib3 copies a body that is shorter than was asked for.
+    length = None if "Content-Encoding" in answer.headers else answer.length_remaining
+    wanted = min(length or _CHUNK, _CHUNK, max_bytes + 1)
     chunks: list[bytes] = []
     size, spool = 0, None
     with ExitStack() as on_failure:
-        while chunk := answer.read(min(_CHUNK, max_bytes + 1)):
+        while chunk := answer.read(wanted):
             size += len(chunk)
             if max(size, answer.tell()) > max_bytes:
                 raise too_big

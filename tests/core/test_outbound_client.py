@@ -12,6 +12,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from config.demo.sandbox import Log, Sandbox
 from core.outbound.client import IN_MEMORY, MAX_BYTES, Client
 from core.outbound.errors import Broken, Refused, TooBig
 from tests.stand_in import DROP, LOOPBACK, Reply, StandIn
@@ -165,6 +166,17 @@ def test_a_small_body_that_inflates_past_the_limit_fails_in_bounded_memory(api, 
         assert tracemalloc.get_traced_memory()[1] < 12 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_a_body_of_known_length_is_never_held_twice(client):
+    with Sandbox({"log": Log([{"text": "x" * 900_000}])}) as server:  # which makes no copy either
+        headers = {"Authorization": f"Bearer {server.token}"}
+        tracemalloc.start()
+        try:
+            size = client.request("GET", f"{server.url}/log", headers=headers).size
+            assert 900_000 < size < tracemalloc.get_traced_memory()[1] < 1.5 * size
+        finally:
+            tracemalloc.stop()
 
 
 def test_threads_share_a_client_and_large_bodies_wait_on_disk(api, client):

@@ -138,17 +138,18 @@ class Answer:
 
     @property
     def fingerprint(self) -> str:
-        check = 0
-        for record in self.records or ():
-            check = zlib.crc32(record, check)
-        return f"{self.count}:{sum(map(len, self.records or ()))}:{check}"
+        size = check = 0
+        for record in map(pointers.readable, self.records or ()):
+            size, check = size + len(record), zlib.crc32(record, check)
+        return f"{self.count}:{size}:{check}"
 
     @property
     def likeness(self) -> str:
         """Quicker than the fingerprint, and good enough to see a page come round again."""
         if not self.records:
             return ""
-        return f"{zlib.crc32(self.records[-1], zlib.crc32(self.records[0], self.count)):x}"
+        first, last = map(pointers.readable, (self.records[0], self.records[-1]))
+        return f"{zlib.crc32(last, zlib.crc32(first, self.count)):x}"
 
     def envelope(self) -> dict[pointers.Path, Any]:
         """The plain values around the records."""

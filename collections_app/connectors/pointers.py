@@ -93,16 +93,19 @@ def plain(node: Any) -> Any:
     try:
         return _decoded(_VALUE, node)
     except (msgspec.ValidationError, ArithmeticError):  # a number of thousands of digits
-        return mend(bytes(node)).decode()
+        return readable(node).decode()
 
 
 def _decoded(decoder: msgspec.json.Decoder[Any], node: Raw) -> Any:
     try:
         return decoder.decode(node)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        if is_utf8(bytes(node)):
-            raise
-    return decoder.decode(mend(bytes(node)))
+        return decoder.decode(readable(node))
+
+
+def readable(node: Raw) -> bytes | bytearray:
+    """A value as it would be if its whole page had been mended."""
+    return data if is_utf8(data := bytes(node)) else mend(data)
 
 
 def is_utf8(body: bytes) -> bool:

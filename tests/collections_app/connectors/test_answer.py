@@ -27,7 +27,8 @@ values = st.recursive(plain, lambda inner: lists(inner) | objects(inner), max_le
 
 def all_that_is_read(body):
     answer = Answer("", 200, {}, body, records="/items", wanted=WANTED)
-    return answer.flaw, answer.count, answer.envelope(), [answer.at(at) for at in WANTED]
+    records = answer.count, answer.fingerprint, answer.likeness
+    return answer.flaw, records, answer.envelope(), [answer.at(at) for at in WANTED]
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

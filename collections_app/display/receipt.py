@@ -27,7 +27,7 @@ WITH_OPENSSL = """\
 openssl pkey -pubin -in signing-key.pem -outform DER | sha256sum
 openssl pkeyutl -verify -pubin -inkey signing-key.pem -rawin \\
   -in receipt.json -sigfile signature.ed25519
-sha256sum receipt.pdf; grep '^  "p.*_sha256"' receipt.json"""
+sha256sum receipt.pdf; grep '"p[a-z]*_sha256"' receipt.json"""
 
 
 def pdf(
@@ -51,9 +51,7 @@ def pdf(
         "Last event's hash": entries[-1].hash,
     }
     rows = [[entry.sequence, _time(entry.at), _told(entry), entry.actor] for entry in entries]
-    command = (
-        f"bailee verify {name}.zip \\\n  --receipt {name}-receipt.zip --fingerprint FINGERPRINT"
-    )
+    arguments = [f"{name}.zip", f"--receipt {name}-receipt.zip", "--fingerprint FINGERPRINT"]
     return document(
         "Custody receipt",
         [
@@ -63,7 +61,7 @@ def pdf(
             Table(["No.", "Time (UTC)", "Event", "By"], rows),
             Heading("How to check this receipt"),
             Paragraph(CHECKING),
-            Code(command),
+            Code("bailee verify " + " \\\n  ".join(arguments)),
             Paragraph("Or unzip the receipt, and check its key, signature and PDF with OpenSSL 3:"),
             Code(WITH_OPENSSL),
         ],

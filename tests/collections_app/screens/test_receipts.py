@@ -1,22 +1,23 @@
 import io
 import json
+import re
 import subprocess
 import zipfile
 
 import pytest
 from django.db import connection, transaction
 
-from collections_app.display.receipt import WITH_OPENSSL
 from collections_app.package import receipts as files
 from collections_app.package.errors import Damaged
 from collections_app.services import delivery, receipts
 from core import storage
 from core.errors import WrongState
 from tests.collections_app.screens.gallery import ADMIN, MARKUP
+from tests.reports.formats.files import read_pdf
 
 
 def test_a_receipt_covers_downloads_and_passes_its_own_steps(case, cast, api, tmp_path):
-    collection = case.deliver(case.collect(name=MARKUP), note="#strong[as typed]")
+    collection = case.deliver(case.collect(name=MARKUP + " word" * 15), note="#strong[as typed]")
     delivery.download(collection, actor=cast.customer)
     answer = api(cast.customer).post(f"/api/v1/collections/{collection.pk}/receipt/")
     zipfile.ZipFile(io.BytesIO(answer.content)).extractall(tmp_path)
@@ -24,12 +25,21 @@ def test_a_receipt_covers_downloads_and_passes_its_own_steps(case, cast, api, tm
     statement = json.loads((tmp_path / "receipt.json").read_text())
     types = [json.loads(event["body"])["type"] for event in statement["events"]]
     assert types[-3:] == ["collection_delivered", "package_downloaded", "receipt_issued"]
-    script = f"{WITH_OPENSSL}\npdftotext -layout receipt.pdf -"
-    printed = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, text=True)
+    page = read_pdf((tmp_path / "receipt.pdf").read_bytes(), "-layout")
+    for text in ("Package downloaded", MARKUP, "#strong[as typed]"):
+        assert text in page
+
+    def pasted(lines):
+        script = f'bailee() {{ echo "$@"; }}\n{re.search(lines, page, re.DOTALL)[0]}'
+        return subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, text=True)
+
+    name = collection.package_name
+    arguments = f"verify {name}.zip --receipt {name}-receipt.zip --fingerprint FINGERPRINT\n"
+    assert pasted("bailee verify.*FINGERPRINT") == arguments
+    printed = pasted("openssl pkey .*receipt.json")
     assert printed.startswith(collection.package_key)
-    assert printed.count(statement["pdf_sha256"]) == 2
-    for text in ("Verified Successfully", "Package downloaded", MARKUP, "#strong[as typed]"):
-        assert text in printed
+    assert "Verified Successfully" in printed
+    assert [printed.count(statement[f"{of}_sha256"]) for of in ("pdf", "package")] == [2, 1]
 
 
 def test_a_changed_or_misplaced_receipt_fails(case, cast, tmp_path):

@@ -101,9 +101,9 @@ def test_awkward_text_round_trips():
 
 def test_a_pdf_prints_markup_and_escapes_control_characters():
     markup = ['#panic("x")', "*bold*", "$x^2$", "<b>&amp;</b>", "//note", "a--b...", "'q'"]
-    rows = [{"#v": text} for text in [*markup, "a\x00\tb\u202ec"]]
+    rows = [{"#v": text} for text in [*markup, "a\x00\tb\u202ec\u20e3"]]
     lines = pdf_lines(make("pdf", rows, title="#title[_x_]", facts=[("@a", "`b`")]))
-    for text in [*markup, "#v", "#title[_x_]", r"a\x00\tb\u202ec"]:
+    for text in [*markup, "#v", "#title[_x_]", r"a\x00\tb\u202ec\u20e3"]:
         assert [text] in lines
     assert ["@a", "`b`"] in lines
 

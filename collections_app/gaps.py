@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from collections_app.connectors.values import spell
+from collections_app.display.wording import exact_duration
 from collections_app.models import Collection, Endpoint, Slice, State, Status
 from collections_app.slicing import Window
 from collections_app.trouble import plainly
@@ -80,7 +80,7 @@ def _of_slice(endpoint: Endpoint, slice: Slice) -> Iterator[Gap]:
     # Judged by its last page, since records can age out while it is paged.
     kept = definition.retention_for(endpoint.collection.settings)
     if kept and slice.since and slice.since < (oldest := slice.last_fetched_at - kept):
-        reason = f"The provider keeps these records for only {spell(kept)}."
+        reason = f"The provider keeps these records for only {exact_duration(kept)}."
         yield Gap(name, "retention", slice.since, min(oldest, slice.until), reason)
 
     # Judged by its first page, since later pages may not show what arrived meanwhile.
@@ -88,7 +88,8 @@ def _of_slice(endpoint: Endpoint, slice: Slice) -> Iterator[Gap]:
     if (definition.windowed or definition.time or definition.lag) and settled < slice.until:
         reason = "This time had not yet come when it was fetched."
         if definition.lag:
-            reason = f"Records can arrive up to {spell(definition.lag)} late, so more may follow."
+            lag = exact_duration(definition.lag)
+            reason = f"Records can arrive up to {lag} late, so more may follow."
         yield Gap(name, "lag", max(settled, slice.since or settled), slice.until, reason)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from django.conf import settings
 
+from collections_app.display.custody import Entry, entry, titles_of
 from collections_app.display.derived import DERIVED
 from collections_app.display.scope import GAP_KINDS
 from collections_app.display.wording import counted
@@ -44,7 +45,7 @@ def pdf(
         *_method(signed),
         *_reports(reports),
         *_sign_off(signed, custody),
-        *_custody(custody),
+        *_custody(custody, titles_of(collection)),
         *_verifying(key, sealed_at),
     ]
     return document(f"Collection summary: {signed['scope']['name']}", blocks)
@@ -134,10 +135,10 @@ def _gaps(signed: Signed) -> Iterator[Block]:
         [
             titles[gap["endpoint"]],
             GAP_KINDS[gap["kind"]][1],
-            window_in_words(*(gap[end] and _moment(gap[end]) for end in ("since", "until"))),
+            _window(gap).replace("UTC to", "UTC\nto"),
             plainly(gap["reason"]),
         ]
-        for gap in signed["gaps"]
+        for gap in sorted(signed["gaps"], key=lambda gap: (gap["endpoint"], _moment(gap["until"])))
     ]
     yield Heading("Gaps")
     if rows:
@@ -148,6 +149,10 @@ def _gaps(signed: Signed) -> Iterator[Block]:
     yield Heading("What this connector cannot see")
     always = "Whatever the provider did not log, or did not show to these credentials."
     yield Paragraph("\n".join(f"• {text}" for text in [*signed["blind_spots"], always]))
+
+
+def _window(gap: Signed) -> str:
+    return window_in_words(gap["since"] and _moment(gap["since"]), _moment(gap["until"]))
 
 
 def _method(signed: Signed) -> Iterator[Block]:
@@ -187,10 +192,10 @@ def _sign_off(signed: Signed, custody: Sequence[CustodyEvent]) -> Iterator[Block
     yield Facts([("By", by), ("At", spell(event.at)), ("Note", note or "None")])
 
 
-def _custody(custody: Sequence[CustodyEvent]) -> Iterator[Block]:
+def _custody(custody: Sequence[CustodyEvent], titles: dict[str, str]) -> Iterator[Block]:
     rows = [
-        [one.sequence, spell(one.at).removesuffix(" UTC"), _happening(one), one.event["actor"]]
-        for one in custody
+        [one.sequence, spell(one.at).removesuffix(" UTC"), _happening(one), one.actor]
+        for one in (entry(event, titles) for event in custody)
     ]
     yield Heading("Chain of custody")
     yield from _abridged(["No.", "Time (UTC)", "Event", "By"], rows, bag.CUSTODY)
@@ -198,10 +203,8 @@ def _custody(custody: Sequence[CustodyEvent]) -> Iterator[Block]:
     yield Code(custody[-1].link.hash)
 
 
-def _happening(event: CustodyEvent) -> str:
-    details = event.event["details"]
-    said = [details.get(name) for name in ("endpoint", "note", "fault")]
-    return ": ".join(filter(None, [event.label, *said, plainly(details.get("message", ""))]))
+def _happening(one: Entry) -> str:
+    return ": ".join(filter(None, [one.label, one.summary, one.quote, plainly(one.error)]))
 
 
 def _verifying(key: str, sealed_at: datetime) -> Iterator[Block]:

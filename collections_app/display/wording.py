@@ -16,3 +16,11 @@ def duration(length: timedelta) -> str:
         if seconds == size or seconds >= 2 * size:
             return counted(round(seconds / size), unit)
     return counted(round(seconds), "second")
+
+
+def exact_duration(length: timedelta) -> str:
+    seconds = length.total_seconds()
+    for unit, size in UNITS.items():
+        if seconds % size == 0:
+            return counted(int(seconds // size), unit)
+    return f"{seconds:,.15g} second{'s' * (seconds != 1)}"

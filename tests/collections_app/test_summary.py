@@ -55,11 +55,27 @@ def test_the_summary_tells_the_whole_story(case, exports):
         "By analyst@firm.example",
         "Note Users were *not* needed.",
         "Credentials accepted system",
+        "Sign-ins finished: 49 records in 6 pages",
+        "users failed: 0 records",
         signed_off.link.hash,
         collection.package_key,
         "bailee verify PACKAGE.zip",
     ]:
         assert words in text
+
+
+def test_gaps_are_in_order_of_time_and_in_words(case, exports):
+    case.connect(SIGNINS | {"retention": "60h"}, USERS)
+    case.provider.route(
+        "/signins",
+        lambda request: Reply({}, 403) if "01-02" in request.query["since"] else {"items": []},
+    )
+
+    pdf = package_of(exports, case.deliver(case.collect(), note="Known."))["summary.pdf"]
+
+    text = " ".join(read_pdf(pdf).split())
+    assert text.index("No longer kept from 2026-01-01") < text.index("Failed from 2026-01-02")
+    assert "for only 60 hours" in " ".join(read_pdf(pdf, "-raw").split())
 
 
 def test_markup_stays_text_in_the_summary_and_in_a_report(case, cast, exports):
